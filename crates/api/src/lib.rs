@@ -1,0 +1,1 @@
+//! Wire types, well-known names and the readers for what users write.

@@ -1,0 +1,1 @@
+//! User data: templates, join tokens and Ignition.

@@ -1,0 +1,5 @@
+//! The seam between the operator and a cloud.
+
+mod error;
+
+pub use error::{Class, Error, Result, unless_gone};

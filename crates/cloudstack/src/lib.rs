@@ -1,0 +1,1 @@
+//! Machines and Nodes on CloudStack.

@@ -1,0 +1,3 @@
+//! A Kubernetes operator that turns Machines into OpenStack and CloudStack servers.
+
+fn main() {}

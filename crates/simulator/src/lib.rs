@@ -1,0 +1,1 @@
+//! OpenStack and CloudStack over real HTTP, for tests.
