@@ -3,3 +3,30 @@
 pub mod document;
 pub mod lenient;
 pub mod suggest;
+
+pub mod condition;
+mod crd;
+pub mod duration;
+mod health_check;
+mod infrastructure;
+pub mod labels;
+mod machine;
+mod machine_set;
+pub mod names;
+pub mod provider_id;
+mod schema;
+
+pub use condition::{Condition, ConditionStatus, Severity};
+pub use crd::crds;
+pub use health_check::{
+    MachineHealthCheck, MachineHealthCheckSpec, MachineHealthCheckStatus, MaxUnhealthy,
+    UnhealthyCondition,
+};
+pub use infrastructure::Infrastructure;
+pub use machine::{
+    LastOperation, LifecycleHook, LifecycleHooks, Machine, MachineSpec, MachineStatus, Metadata,
+    Phase, ProviderSpec,
+};
+pub use machine_set::{
+    DeletePolicy, InvalidSet, MachineSet, MachineSetSpec, MachineSetStatus, MachineTemplate,
+};

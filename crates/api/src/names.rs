@@ -1,0 +1,42 @@
+//! Well-known labels, annotations and the finalizer.
+
+pub const FINALIZER: &str = "machine.machine.openshift.io";
+
+// Labels of a Machine.
+pub const CLUSTER_LABEL: &str = "machine.openshift.io/cluster-api-cluster";
+pub const INSTANCE_TYPE_LABEL: &str = "machine.openshift.io/instance-type";
+pub const REGION_LABEL: &str = "machine.openshift.io/region";
+pub const ZONE_LABEL: &str = "machine.openshift.io/zone";
+
+// Annotations of a Machine.
+pub const INSTANCE_STATE_ANNOTATION: &str = "machine.openshift.io/instance-state";
+/// With any value, the Node is not drained.
+pub const EXCLUDE_DRAINING_ANNOTATION: &str = "machine.openshift.io/exclude-node-draining";
+/// With a non-empty value under either key, the Machine is the first to go when its set shrinks.
+pub const DELETE_MACHINE_ANNOTATIONS: [&str; 2] = [
+    "machine.openshift.io/delete-machine",
+    "machine.openshift.io/cluster-api-delete-machine",
+];
+/// A Machine is outdated when this differs from its set's template.
+pub const REVISION_ANNOTATION: &str = "machinewright/revision";
+
+// On a Node.
+/// `<namespace>/<name>` of the Node's Machine.
+pub const MACHINE_ANNOTATION: &str = "machine.openshift.io/machine";
+pub const CONTROL_PLANE_LABELS: [&str; 2] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+];
+
+// Annotations of a MachineSet.
+pub const AUTOSCALER_MIN_SIZE_ANNOTATION: &str =
+    "machine.openshift.io/cluster-api-autoscaler-node-group-min-size";
+pub const AUTOSCALER_MAX_SIZE_ANNOTATION: &str =
+    "machine.openshift.io/cluster-api-autoscaler-node-group-max-size";
+pub const CAPACITY_MEMORY_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/memory";
+pub const ROLLOUT_ANNOTATION: &str = "machinewright/rollout";
+pub const ROLLOUT_MAX_SURGE_ANNOTATION: &str = "machinewright/rollout-max-surge";
+
+// Annotations of a MachineHealthCheck.
+/// With any value, the check does nothing.
+pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
