@@ -1,0 +1,41 @@
+//! Paced HTTP for cloud APIs: TLS, timeouts, limits, retries and metrics in one place.
+//!
+//! A provider keeps one [`Client`] for each set of credentials and one [`Limiter`] for each
+//! account, describes a call as a [`Request`], and says what a [`Reply`] means.
+
+mod client;
+mod connect;
+mod limiter;
+mod message;
+mod metrics;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use client::Client;
+pub use connect::Tls;
+pub use limiter::{Lane, Limiter, Turn};
+pub use message::{Effect, Reply, Request, printable};
+pub use metrics::Metrics;
+
+/// How hard a cloud may be pressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// Requests a second, for each service of an account.
+    pub rate: u32,
+    /// Requests in flight, for each service of an account.
+    pub concurrency: usize,
+    /// The longest that one request may take, not counting its wait in the limiter.
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            rate: 20,
+            concurrency: 16,
+            timeout: Duration::from_secs(60),
+        }
+    }
+}
