@@ -97,7 +97,6 @@ pub enum MaxUnhealthy {
 
 fn max_unhealthy(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
-        "anyOf": [{ "type": "integer" }, { "type": "string" }],
         "x-kubernetes-int-or-string": true,
         "pattern": "^((100|[0-9]{1,2})%|[0-9]+)$",
         "default": "100%",

@@ -17,7 +17,7 @@ pub mod provider_id;
 mod schema;
 
 pub use condition::{Condition, ConditionStatus, Severity};
-pub use crd::crds;
+pub use crd::{crds, crds_yaml};
 pub use health_check::{
     MachineHealthCheck, MachineHealthCheckSpec, MachineHealthCheckStatus, MaxUnhealthy,
     UnhealthyCondition,
