@@ -14,6 +14,7 @@ mod machine;
 mod machine_set;
 pub mod names;
 pub mod provider_id;
+mod provider_status;
 mod schema;
 
 pub use condition::{Condition, ConditionStatus, Severity};
@@ -30,3 +31,4 @@ pub use machine::{
 pub use machine_set::{
     DeletePolicy, InvalidSet, MachineSet, MachineSetSpec, MachineSetStatus, MachineTemplate,
 };
+pub use provider_status::{CredentialsLocation, ProviderStatus, UnreadableStatus};

@@ -19,6 +19,10 @@ pub const DELETE_MACHINE_ANNOTATIONS: [&str; 2] = [
 ];
 /// A Machine is outdated when this differs from its set's template.
 pub const REVISION_ANNOTATION: &str = "machinewright/revision";
+/// Names the installation whose server the Machine may take over.
+pub const ADOPT_FROM_ANNOTATION: &str = "machinewright/adopt-from";
+/// Names a server that is gone, where the credentials cannot prove it.
+pub const SERVER_GONE_ANNOTATION: &str = "machinewright/server-gone";
 
 // On a Node.
 /// `<namespace>/<name>` of the Node's Machine.

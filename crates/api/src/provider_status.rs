@@ -1,0 +1,125 @@
+//! What the operator keeps in a Machine's `status.providerStatus`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Machine;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderStatus {
+    version: u32,
+    /// A copy of the Machine under another UID must not act on this one's record.
+    #[serde(rename = "machineUID")]
+    machine_uid: String,
+    /// The kind of the provider spec. With `credentials`, it lets a Machine be deleted whatever
+    /// becomes of its spec.
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<CredentialsLocation>,
+    /// The ID of the bootstrap token that may exist for this Machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join_token: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_for_quota_since: Option<Timestamp>,
+    /// The provider's own, and versioned by it. Absent until it begins to make or adopt something.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CredentialsLocation {
+    pub namespace: String,
+    pub name: String,
+    /// The cloud or environment within the Secret.
+    pub entry: String,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnreadableStatus {
+    #[error("status.providerStatus has format {0}, from a later release; run that release")]
+    Newer(u64),
+    #[error("status.providerStatus is damaged; remove it, and the server is found by its mark")]
+    Damaged,
+}
+
+impl ProviderStatus {
+    pub fn new(machine: &Machine, kind: &str) -> Self {
+        Self {
+            version: VERSION,
+            machine_uid: machine.metadata.uid.clone().unwrap_or_default(),
+            kind: kind.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// `None` if nothing is stored, or what is stored is another controller's or Machine's.
+    pub fn of(machine: &Machine) -> Result<Option<Self>, UnreadableStatus> {
+        let stored = machine
+            .status
+            .as_ref()
+            .and_then(|status| status.provider_status.as_ref());
+        let Some(stored) = stored else {
+            return Ok(None);
+        };
+        let owner = stored.get("machineUID").and_then(Value::as_str);
+        if owner.is_none() || owner != machine.metadata.uid.as_deref() {
+            return Ok(None);
+        }
+        match stored.get("version").and_then(Value::as_u64) {
+            Some(version) if version > VERSION.into() => Err(UnreadableStatus::Newer(version)),
+            _ => Self::deserialize(stored)
+                .map(Some)
+                .map_err(|_| UnreadableStatus::Damaged),
+        }
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::json!(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(stored: Value) -> Result<Option<ProviderStatus>, UnreadableStatus> {
+        let machine = json!({
+            "metadata": {"uid": "u1"}, "spec": {}, "status": {"providerStatus": stored},
+        });
+        ProviderStatus::of(&serde_json::from_value(machine).unwrap())
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let stored = json!({
+            "version": 1, "machineUID": "u1", "kind": "OpenstackProviderSpec",
+            "credentials": {"namespace": "n", "name": "s", "entry": "openstack"},
+            "joinToken": "abcdef", "waitingForQuotaSince": "2026-01-02T03:04:05Z",
+            "record": {"version": 1},
+        });
+        assert_eq!(read(stored.clone()).unwrap().unwrap().to_value(), stored);
+    }
+
+    #[test]
+    fn what_is_not_ours_is_ignored_and_what_we_cannot_read_is_refused() {
+        assert_eq!(read(json!({"instanceState": "ACTIVE"})), Ok(None));
+        assert_eq!(
+            read(json!({"version": 1, "machineUID": "u2", "kind": "K"})),
+            Ok(None)
+        );
+        assert_eq!(
+            read(json!({"version": 2, "machineUID": "u1"})),
+            Err(UnreadableStatus::Newer(2))
+        );
+        assert_eq!(
+            read(json!({"version": 1, "machineUID": "u1"})),
+            Err(UnreadableStatus::Damaged)
+        );
+    }
+}

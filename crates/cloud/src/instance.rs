@@ -1,0 +1,63 @@
+//! A server, in the terms that every cloud shares.
+
+use jiff::Timestamp;
+
+use crate::{Error, Mark};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Instance {
+    pub id: String,
+    pub name: String,
+    pub lifecycle: Lifecycle,
+    /// The cloud's own word for the state, such as `ACTIVE`.
+    pub status: String,
+    /// In the order in which a Machine shows them.
+    pub addresses: Vec<Address>,
+    pub zone: String,
+    pub flavor: String,
+    pub created: Timestamp,
+    /// Why it is [`Lifecycle::Broken`], where the cloud says.
+    pub fault: Option<Error>,
+    pub locked: bool,
+    pub mark: Option<Mark>,
+    /// The name of the Machine that it says it was made for, which outlives a renaming.
+    pub machine_name: Option<String>,
+    pub tags: Vec<String>,
+    /// The clusters that installers other than ours say it belongs to.
+    pub clusters: Vec<String>,
+}
+
+impl Instance {
+    pub fn is_named(&self, machine_name: &str) -> bool {
+        self.name == machine_name || self.machine_name.as_deref() == Some(machine_name)
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| own == tag)
+    }
+
+    /// Whether a Machine can take it as its server for good.
+    pub fn has_booted(&self) -> bool {
+        self.lifecycle == Lifecycle::Running && !self.addresses.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lifecycle {
+    #[default]
+    Building,
+    Running,
+    Stopped,
+    Broken,
+    Deleting,
+    /// Deleted, but kept by the cloud for recovery until it is purged.
+    Recoverable,
+    /// Rebooting, migrating, or a state that we do not know.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    Internal(String),
+    External(String),
+}

@@ -1,0 +1,216 @@
+//! One view of a project's servers, polled for all its Machines.
+//!
+//! A Machine [sights](Inventory::sight) its server in the view and is woken when that changes.
+//! Lists are only ever hints: a server that is missing from one is read by ID before anybody is
+//! told that it is gone.
+
+mod ledger;
+mod poller;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use self::ledger::{Knowledge, Ledger};
+use crate::{Batch, Claim, Instance, Lifecycle, Result, Tenure, Timing, Wake};
+
+/// How an inventory reads its cloud.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Every server that has one of `cluster_tags`. More do no harm.
+    async fn list(&self, cluster_tags: &[String]) -> Result<Listing>;
+
+    /// What changed since an earlier listing's cursor. `None` if the cloud cannot tell, which
+    /// makes every poll a full list.
+    async fn changes(&self, since: Timestamp) -> Result<Option<Listing>>;
+
+    /// `None` only if the cloud says definitely that there is no such server.
+    async fn get(&self, id: &str) -> Result<Option<Instance>>;
+
+    /// Every server whose name starts with `prefix`. More do no harm.
+    async fn named(&self, prefix: &str) -> Result<Vec<Instance>>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub instances: Vec<Instance>,
+    /// The IDs of servers that the list shows as deleted.
+    pub deleted: Vec<String>,
+    /// By the cloud's clock, a time before any change that this listing missed.
+    pub cursor: Timestamp,
+}
+
+/// The servers that bear on one Machine.
+#[derive(Clone, Debug, Default)]
+pub struct Sightings {
+    /// The server of [`Tenure::sought_id`]. With such an ID, `None` is a confirmed absence.
+    pub sought: Option<Arc<Instance>>,
+    /// Those that carry the Machine's mark.
+    pub marked: Vec<Arc<Instance>>,
+    /// Those of the Machine's name, if [`Tenure::needs_namesakes`].
+    pub namesakes: Vec<Arc<Instance>>,
+    /// Whether these credentials have ever shown a server of the Machine's cluster.
+    pub shows_cluster: bool,
+}
+
+pub struct Inventory {
+    timing: Timing,
+    ledger: Mutex<Ledger>,
+    /// Read through the credentials that worked last, so the inventory outlives a password.
+    source: Mutex<Arc<dyn Source>>,
+    /// Full lists, which the poller and Machines that wait for their first one share.
+    lists: Batch<(), ()>,
+    namesakes: Batch<String, Vec<Arc<Instance>>>,
+    in_flux: Notify,
+}
+
+impl Inventory {
+    pub fn new(source: Arc<dyn Source>, timing: Timing) -> Arc<Self> {
+        Arc::new(Self {
+            timing,
+            ledger: Mutex::default(),
+            source: Mutex::new(source),
+            lists: Batch::new(timing.batch_spacing()),
+            namesakes: Batch::new(timing.batch_spacing()),
+            in_flux: Notify::new(),
+        })
+    }
+
+    /// Finds what [`Tenure::judge`] needs, and calls `wake` whenever some of it changes.
+    pub async fn sight(
+        self: &Arc<Self>,
+        source: Arc<dyn Source>,
+        tenure: &Tenure,
+        claim: &Claim<'_>,
+        wake: &Wake,
+    ) -> Result<Sightings> {
+        let (me, sought_id) = (claim.identity, tenure.sought_id(claim));
+        *self.source.lock() = Arc::clone(&source);
+        let is_first = self
+            .ledger
+            .lock()
+            .watch(&me.uid, claim.cluster_tag, sought_id, wake);
+        if is_first {
+            tokio::spawn(poller::run(Arc::clone(self)));
+        }
+        if !self.ledger.lock().is_current(claim.cluster_tag) {
+            self.list_all().await?;
+        }
+
+        let mut namesakes = Vec::new();
+        if tenure.needs_namesakes(claim) {
+            namesakes = self.find_namesakes(&*source, &me.name).await?;
+        }
+        let sought = match sought_id {
+            Some(id) => self.confirmed(&*source, id).await?,
+            None => None,
+        };
+        let mut marked = Vec::new();
+        let marked_ids = self.ledger.lock().marked_by(&me.uid);
+        for id in marked_ids {
+            let server = self.confirmed(&*source, &id).await?;
+            marked.extend(server.filter(|server| claim.has_marked(server)));
+        }
+        let shows_cluster = self.ledger.lock().has_shown(claim.cluster_tag);
+        Ok(Sightings {
+            sought,
+            marked,
+            namesakes,
+            shows_cluster,
+        })
+    }
+
+    /// Says whether a Machine expects a change soon, which makes the inventory poll for it.
+    pub fn set_in_flux(&self, uid: &str, is_in_flux: bool) {
+        if self.ledger.lock().set_in_flux(uid, is_in_flux) {
+            self.in_flux.notify_one();
+        }
+    }
+
+    /// Takes in a server whose create was just accepted, which saves reading it.
+    pub fn created(&self, instance: Instance) {
+        self.ledger.lock().expect(instance, Instant::now());
+    }
+
+    /// Takes in a deletion that was just accepted.
+    pub fn deleting(&self, id: &str) {
+        self.ledger.lock().amend(id, Instant::now(), |server| {
+            server.lifecycle = Lifecycle::Deleting
+        });
+    }
+
+    /// Has a server that we changed read again before its next use.
+    pub fn changed(&self, id: &str) {
+        self.ledger.lock().doubt(id, Instant::now());
+    }
+
+    async fn confirmed(&self, source: &dyn Source, id: &str) -> Result<Option<Arc<Instance>>> {
+        match self.ledger.lock().knowledge(id) {
+            Knowledge::Present(server) => return Ok(Some(server)),
+            Knowledge::Absent => return Ok(None),
+            Knowledge::Doubtful => {}
+        }
+        let asked_at = Instant::now();
+        let server = source.get(id).await?.map(Arc::new);
+        self.ledger.lock().confirm(id, server.clone(), asked_at);
+        Ok(server)
+    }
+
+    async fn find_namesakes(&self, source: &dyn Source, name: &str) -> Result<Vec<Arc<Instance>>> {
+        let fetch = |prefixes: Vec<String>| async move {
+            let asked_at = Instant::now();
+            let lists = prefixes.iter().map(|prefix| source.named(prefix));
+            let found = futures::future::try_join_all(lists)
+                .await?
+                .into_iter()
+                .flatten();
+            let found: Vec<_> = found
+                .unique_by(|server| server.id.clone())
+                .map(Arc::new)
+                .collect();
+            self.ledger.lock().take_in(found.iter().cloned(), asked_at);
+            Ok(found)
+        };
+        let found = self
+            .namesakes
+            .load([family_prefix(name).to_owned()], fetch)
+            .await?;
+        // One that is on its way out is neither worth adopting nor in the way for long.
+        let is_namesake = |server: &&Arc<Instance>| {
+            server.is_named(name) && server.lifecycle != Lifecycle::Deleting
+        };
+        Ok(found.iter().filter(is_namesake).cloned().collect())
+    }
+
+    async fn list_all(&self) -> Result<()> {
+        let fetch = |_| async {
+            let asked_at = Instant::now();
+            let source = Arc::clone(&self.source.lock());
+            let cluster_tags = self.ledger.lock().cluster_tags();
+            let listing = source.list(&cluster_tags).await?;
+            self.ledger
+                .lock()
+                .take_in_all(listing, cluster_tags, asked_at);
+            Ok(())
+        };
+        self.lists.load([], fetch).await.map(drop)
+    }
+}
+
+/// The start of `name` that it shares with the Machines that are made along with it.
+fn family_prefix(name: &str) -> &str {
+    match name.trim_end_matches(|c| c != '-') {
+        "" => match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "" => name,
+            stem => stem,
+        },
+        stem => stem,
+    }
+}

@@ -1,0 +1,66 @@
+//! The task that keeps an inventory current for as long as any Machine watches it.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Inventory;
+use crate::Result;
+
+pub(super) async fn run(inventory: Arc<Inventory>) {
+    let timing = inventory.timing;
+    let mut full_list_at = Instant::now() + timing.full_list_interval;
+    let mut failures = 0;
+    loop {
+        // While polls fail they come ever more slowly, down to the beat of the full list.
+        let pause = timing.poll_interval.saturating_mul(1 << failures.min(8));
+        let flux = async {
+            while !inventory.ledger.lock().is_in_flux() {
+                inventory.in_flux.notified().await;
+            }
+            sleep(pause).await;
+        };
+        let is_full = tokio::select! {
+            biased;
+            () = sleep_until(full_list_at) => true,
+            () = flux => false,
+        };
+        if !inventory.ledger.lock().keep_watched() {
+            return;
+        }
+        let polled = if is_full {
+            inventory.list_all().await
+        } else {
+            list_changes(&inventory).await
+        };
+        if is_full {
+            full_list_at = Instant::now() + timing.full_list_interval;
+        }
+        failures = match polled {
+            Ok(()) => 0,
+            Err(error) => {
+                tracing::warn!(%error, "could not list servers");
+                // A single failure is not worth a write to every Machine.
+                if failures > 0 {
+                    inventory.ledger.lock().go_stale();
+                }
+                failures + 1
+            }
+        };
+    }
+}
+
+async fn list_changes(inventory: &Inventory) -> Result<()> {
+    let asked_at = Instant::now();
+    let source = Arc::clone(&inventory.source.lock());
+    let cursor = inventory.ledger.lock().cursor();
+    let changes = match cursor {
+        Some(since) => source.changes(since).await?,
+        None => None,
+    };
+    match changes {
+        Some(listing) => inventory.ledger.lock().take_in_changes(listing, asked_at),
+        None => inventory.list_all().await?,
+    }
+    Ok(())
+}

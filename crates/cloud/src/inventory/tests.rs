@@ -1,0 +1,193 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use super::*;
+use crate::{Consent, Error, Identity, Peers, Scope, Slot};
+
+#[derive(Default)]
+struct Cloud {
+    servers: Mutex<Vec<Instance>>,
+    /// As when a cell is down: lists skip the servers, and reading one fails.
+    is_hiding: Mutex<bool>,
+    requests: Mutex<Vec<&'static str>>,
+}
+
+impl Cloud {
+    fn listing(&self, request: &'static str) -> Listing {
+        self.requests.lock().push(request);
+        let shown = if *self.is_hiding.lock() {
+            Vec::new()
+        } else {
+            self.servers.lock().clone()
+        };
+        let instances = shown
+            .into_iter()
+            .map(|server| Instance {
+                fault: None,
+                ..server
+            })
+            .collect();
+        Listing {
+            instances,
+            ..Listing::default()
+        }
+    }
+
+    fn take_requests(&self) -> Vec<&'static str> {
+        std::mem::take(&mut self.requests.lock())
+    }
+}
+
+#[async_trait]
+impl Source for Cloud {
+    async fn list(&self, _: &[String]) -> Result<Listing> {
+        Ok(self.listing("list"))
+    }
+
+    async fn changes(&self, _: Timestamp) -> Result<Option<Listing>> {
+        Ok(Some(self.listing("changes")))
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Instance>> {
+        self.requests.lock().push("get");
+        if *self.is_hiding.lock() {
+            return Err(Error::transient("cell down"));
+        }
+        Ok(self
+            .servers
+            .lock()
+            .iter()
+            .find(|server| server.id == id)
+            .cloned())
+    }
+
+    async fn named(&self, _: &str) -> Result<Vec<Instance>> {
+        Ok(self.listing("named").instances)
+    }
+}
+
+struct Nobody;
+
+impl Peers for Nobody {
+    fn holder_of(&self, _: &str) -> Option<String> {
+        None
+    }
+}
+
+/// A cloud with the server `s`, and a Machine that has recorded it.
+struct Scene {
+    cloud: Arc<Cloud>,
+    inventory: Arc<Inventory>,
+    wake: Wake,
+    wakes: Arc<AtomicUsize>,
+}
+
+impl Scene {
+    async fn new() -> Self {
+        let cloud = Arc::new(Cloud::default());
+        cloud.servers.lock().push(Instance {
+            id: "s".into(),
+            tags: vec!["c".into()],
+            ..Instance::default()
+        });
+        let wakes = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&wakes);
+        let scene = Self {
+            inventory: Inventory::new(cloud.clone(), Timing::default()),
+            cloud,
+            wake: Arc::new(move || _ = counter.fetch_add(1, Ordering::SeqCst)),
+            wakes,
+        };
+        assert!(scene.sought().await.unwrap().is_some());
+        assert_eq!(scene.cloud.take_requests(), ["list"]);
+        scene
+    }
+
+    async fn sought(&self) -> Result<Option<Arc<Instance>>> {
+        let mut tenure = Tenure::default();
+        tenure.server = Slot::holding("s");
+        let claim = Claim {
+            identity: &Identity {
+                uid: "u".into(),
+                ..Identity::default()
+            },
+            cluster_tag: "c",
+            claimed_id: None,
+            scope: &Scope::default(),
+            consent: &Consent::default(),
+            peers: &Nobody,
+            timing: &Timing::default(),
+            now: Timestamp::UNIX_EPOCH,
+        };
+        let sightings = self
+            .inventory
+            .sight(self.cloud.clone(), &tenure, &claim, &self.wake);
+        Ok(sightings.await?.sought)
+    }
+
+    /// Lets paused time pass, and tells whether the Machine was woken meanwhile.
+    async fn is_woken_within(&self, seconds: u64) -> bool {
+        self.wakes.store(0, Ordering::SeqCst);
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        self.wakes.load(Ordering::SeqCst) > 0
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn polls_quickly_only_while_something_is_in_flux() {
+    let scene = Scene::new().await;
+    assert!(!scene.is_woken_within(61).await);
+    assert_eq!(scene.cloud.take_requests(), ["list", "list"]);
+
+    scene.inventory.set_in_flux("u", true);
+    scene.cloud.servers.lock()[0].lifecycle = Lifecycle::Running;
+    assert!(scene.is_woken_within(3).await);
+    assert_eq!(
+        scene.sought().await.unwrap().unwrap().lifecycle,
+        Lifecycle::Running
+    );
+    assert_eq!(scene.cloud.take_requests(), ["changes"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn missing_from_a_list_is_not_gone() {
+    let scene = Scene::new().await;
+    *scene.cloud.is_hiding.lock() = true;
+    assert!(scene.is_woken_within(31).await);
+    assert_eq!(scene.sought().await, Err(Error::transient("cell down")));
+
+    *scene.cloud.is_hiding.lock() = false;
+    scene.cloud.servers.lock().clear();
+    assert_eq!(scene.sought().await, Ok(None));
+    assert_eq!(scene.cloud.take_requests(), ["list", "get", "get"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fault_that_lists_omit_is_read_once() {
+    let scene = Scene::new().await;
+    let fault = Some(Error::transient("no valid host"));
+    scene.cloud.servers.lock()[0].lifecycle = Lifecycle::Broken;
+    scene.cloud.servers.lock()[0].fault = fault.clone();
+    for is_news in [true, false] {
+        assert_eq!(scene.is_woken_within(31).await, is_news);
+        assert_eq!(scene.sought().await.unwrap().unwrap().fault, fault);
+    }
+    assert_eq!(scene.cloud.take_requests(), ["list", "get", "list"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn polling_ends_with_the_last_machine() {
+    let Scene { cloud, wake, .. } = Scene::new().await;
+    drop(wake);
+    tokio::time::sleep(Duration::from_mins(5)).await;
+    assert_eq!(cloud.take_requests(), [] as [&str; 0]);
+}
+
+#[test]
+fn machines_made_together_share_a_prefix() {
+    let names = ["pool-a-x7k2p", "worker-10", "node7", "42", "a.b"];
+    assert_eq!(
+        names.map(family_prefix),
+        ["pool-a-", "worker-", "node", "42", "a.b"]
+    );
+}

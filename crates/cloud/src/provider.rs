@@ -1,0 +1,126 @@
+//! The one trait that a cloud implements.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    Bootstrap, CredentialsRef, Decision, Identity, Preview, Problem, Result, Size, Validation, Vips,
+};
+
+/// Every `spec` is a Machine's raw `providerSpec.value`.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// The `kind` of the specs that it serves.
+    fn kind(&self) -> &'static str;
+
+    /// Checks all that can be checked without the cloud.
+    fn validate(&self, spec: &Value, identity: &Identity) -> Validation;
+
+    /// Succeeds even if the rest of the spec is beyond repair.
+    fn credentials(&self, spec: &Value) -> Result<CredentialsRef>;
+
+    /// `None` if the spec asks for no user data.
+    fn bootstrap(&self, spec: &Value) -> Result<Option<Bootstrap>>;
+
+    /// Whether a server made from one spec serves the other as well.
+    fn same_server(&self, one: &Value, other: &Value) -> bool;
+
+    /// Resolves every name, and tells what each of `count` Machines would get.
+    async fn preview(
+        &self,
+        credentials: &Credentials,
+        spec: &Value,
+        identity: &Identity,
+        vips: &Vips,
+        count: u32,
+    ) -> Result<Preview, Vec<Problem>>;
+
+    async fn size(&self, credentials: &Credentials, spec: &Value) -> Result<Size>;
+
+    /// Looks at the cloud and chooses a Machine's next step. Changes nothing.
+    ///
+    /// An error means that the server could not be looked for, and so never fails the Machine.
+    async fn decide(&self, request: &Request) -> Result<Decision>;
+
+    /// The last `lines` of a server's console log, which may hold secrets.
+    async fn console(
+        &self,
+        credentials: &Credentials,
+        server: &ServerRef,
+        lines: u32,
+    ) -> Result<String>;
+}
+
+/// The contents of a credentials Secret.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Credentials {
+    pub data: Arc<BTreeMap<String, Vec<u8>>>,
+    /// The cloud or environment to use.
+    pub entry: String,
+    /// The cluster's CA bundle for its cloud, for a Secret that brings none.
+    pub fallback_ca: Option<Arc<[u8]>>,
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials")
+            .field("entry", &self.entry)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a Machine knows of its server. A server that is still booting is in the record only.
+#[derive(Clone, Debug, Default)]
+pub struct ServerRef {
+    pub provider_id: Option<String>,
+    /// What the provider last asked to have stored.
+    pub record: Option<Value>,
+}
+
+/// Everything that a provider is told about one Machine.
+#[derive(Clone)]
+pub struct Request {
+    pub identity: Identity,
+    pub goal: Goal,
+    pub spec: Value,
+    pub server: ServerRef,
+    pub credentials: Credentials,
+    pub vips: Vips,
+    pub consent: Consent,
+    /// Machines of one pool share a turn at the cloud's limiter.
+    pub pool: String,
+    pub machine_created: Timestamp,
+    pub peers: Arc<dyn Peers>,
+    pub wake: Wake,
+    /// Taken before anything was observed.
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Run,
+    Remove,
+}
+
+/// What the user has vouched for, by annotation.
+#[derive(Clone, Debug, Default)]
+pub struct Consent {
+    /// The installation whose server this Machine may take over.
+    pub adopt_from: Option<String>,
+    /// The ID of a server that is gone, although the credentials cannot prove it.
+    pub server_gone: Option<String>,
+}
+
+/// The other Machines, as far as claims go.
+pub trait Peers: Send + Sync {
+    /// The `namespace/name` of another live Machine with a better claim to this server.
+    fn holder_of(&self, server_id: &str) -> Option<String>;
+}
+
+/// Has a Machine reconciled again. Providers hold it weakly: dropping it ends their interest.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;

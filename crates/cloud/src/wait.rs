@@ -1,0 +1,74 @@
+//! Why a Machine is not ready: the reasons of its `InstanceReady` condition.
+
+use crate::{Class, Error};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub reason: Reason,
+    pub message: String,
+    pub request_id: Option<String>,
+}
+
+impl Wait {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self {
+            reason,
+            message: message.into(),
+            request_id: None,
+        }
+    }
+}
+
+impl From<Error> for Wait {
+    fn from(error: Error) -> Self {
+        let reason = match error.class {
+            Class::Invalid | Class::Waiting | Class::Gone => Reason::WaitingForInput,
+            Class::Quota => Reason::WaitingForQuota,
+            Class::NoCapacity => Reason::NoCapacity,
+            Class::Throttled => Reason::Throttled,
+            Class::Transient => Reason::CloudUnavailable,
+        };
+        Self {
+            reason,
+            message: error.message,
+            request_id: error.request_id,
+        }
+    }
+}
+
+/// The names are part of the API: they appear in conditions as they are spelt here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Creating,
+    Booting,
+    Deleting,
+    /// A create may or may not have been carried out.
+    Settling,
+    BootOverdue,
+    DeleteOverdue,
+    WaitingForInput,
+    WaitingForQuota,
+    NoCapacity,
+    Throttled,
+    CloudUnavailable,
+    /// Someone else's server has the Machine's name.
+    NameTaken,
+    ClaimRefused,
+    ProviderIDChanged,
+    /// The credentials may not be those of the project that holds the server.
+    WrongProject,
+    ServerNotRunning,
+    ServerLocked,
+    PortLost,
+}
+
+impl Reason {
+    /// Whether this is the normal course of things, which needs nobody's attention.
+    pub fn is_progress(self) -> bool {
+        matches!(self, Self::Creating | Self::Booting | Self::Deleting)
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+}
