@@ -1,1 +1,3 @@
 //! Machines on OpenStack.
+
+pub mod spec;
