@@ -1,3 +1,57 @@
-//! A Kubernetes operator that turns Machines into OpenStack and CloudStack servers.
+//! The `machinewright` binary: flags, commands and wiring.
 
-fn main() {}
+mod commands;
+mod kube_flags;
+mod logging;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::{Command, Outcome, WrongUsage};
+
+/// Turns Kubernetes Machines into OpenStack and CloudStack servers.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 fine, 1 problems found, 2 wrong usage."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // Fails only if a provider is installed already.
+    #[expect(deprecated, reason = "the other provider needs a large C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match Cli::parse().command.execute().await {
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::Problems) => ExitCode::FAILURE,
+        // The reader, such as `head`, has seen enough.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let io = error.downcast_ref::<std::io::Error>();
+    io.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
+    }
+}

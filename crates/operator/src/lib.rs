@@ -1,1 +1,7 @@
-//! The controllers.
+//! The controllers, one folder each, and the [`runtime`] that they share. No cloud is known by name.
+
+mod node;
+mod run;
+pub mod runtime;
+
+pub use run::run;

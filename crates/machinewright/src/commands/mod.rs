@@ -1,0 +1,30 @@
+//! One module a command. Results go to standard output, progress to standard error.
+
+mod run;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run the controllers
+    Run(Box<run::Args>),
+}
+
+impl Command {
+    pub(crate) async fn execute(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Run(args) => run::execute(*args).await,
+        }
+    }
+}
+
+/// How a command ended that could do its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Fine,
+    /// They have been reported already.
+    Problems,
+}
+
+/// An error in the command line that clap cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct WrongUsage(pub(crate) String);

@@ -1,0 +1,185 @@
+//! `machinewright run`: the operator.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::num::{NonZeroU16, NonZeroU32};
+use std::time::Duration;
+
+use clap::ArgAction;
+use operator::runtime::{
+    Controllers, Election, Key, SecretNamespaces, Settings, Timing, positive_duration,
+};
+use prometheus_client::registry::Registry;
+
+use super::{Outcome, WrongUsage};
+use crate::kube_flags::{KubeFlags, namespace_name};
+use crate::logging::{self, LogFormat};
+use crate::signals::until_signalled;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Among machine, drain, nodelink, machineset, rollout, capacity, healthcheck and csr; or all,
+    /// and -NAME to leave one out
+    #[arg(
+        long,
+        default_value = "all",
+        value_name = "LIST",
+        allow_hyphen_values = true
+    )]
+    controllers: Controllers,
+    /// Namespaces in which a Machine may name Secrets, besides its own
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = namespace_name)]
+    secret_namespaces: Vec<String>,
+    /// Where /healthz and /readyz are served; 0 turns them off
+    #[arg(long, default_value = ":9440", value_name = "[HOST]:PORT", value_parser = listen_address)]
+    health_addr: ListenAddress,
+    /// Where /metrics is served; 0 turns it off
+    #[arg(long, default_value = ":8081", value_name = "[HOST]:PORT", value_parser = listen_address)]
+    metrics_bind_address: ListenAddress,
+    /// The form of the log. RUST_LOG sets its level
+    #[arg(
+        long,
+        default_value = "text",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
+    #[command(flatten)]
+    kube: KubeFlags,
+    #[command(flatten)]
+    election: ElectionFlags,
+    #[command(flatten)]
+    cloud: CloudFlags,
+    #[command(flatten)]
+    timing: Timing,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Replicas")]
+struct ElectionFlags {
+    /// Act only while holding a Lease, so that several replicas may run
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, value_name = "BOOL",
+        default_value = "false", default_missing_value = "true")]
+    leader_elect: bool,
+    /// The name of the Lease
+    #[arg(long, default_value = "machinewright", value_name = "NAME")]
+    leader_elect_resource_name: String,
+    /// The namespace of the Lease [default: the Machines', or with -A the context's or the pod's]
+    #[arg(long, value_name = "NAME", value_parser = namespace_name)]
+    leader_elect_resource_namespace: Option<String>,
+    /// How long the other replicas wait for a silent leader
+    #[arg(long, default_value = "15s", value_name = "TIME", value_parser = positive_duration)]
+    leader_elect_lease_duration: Duration,
+    /// How long the leader acts without a renewal before it exits
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = positive_duration)]
+    leader_elect_renew_deadline: Duration,
+    /// How often the Lease is renewed, or tried for
+    #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
+    leader_elect_retry_period: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cloud")]
+struct CloudFlags {
+    /// The most requests a second to each service of a project
+    #[arg(long, default_value = "20", value_name = "N")]
+    cloud_rate: NonZeroU32,
+    /// The most requests in flight to each service of a project
+    #[arg(long, default_value = "16", value_name = "N")]
+    cloud_concurrency: NonZeroU16,
+    /// How long the cloud may take to answer
+    #[arg(long, default_value = "60s", value_name = "TIME", value_parser = positive_duration)]
+    cloud_timeout: Duration,
+}
+
+pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
+    args.check()?;
+    logging::init(args.log_format);
+    let config = args.kube.config().await?;
+    let namespace = args.kube.namespace(&config);
+    let settings = Settings {
+        election: args
+            .election
+            .settings(namespace.as_ref().unwrap_or(&config.default_namespace)),
+        namespace,
+        controllers: args.controllers,
+        secret_namespaces: SecretNamespaces::Listed(args.secret_namespaces.into_iter().collect()),
+        health_addresses: args.health_addr.0,
+        metrics_addresses: args.metrics_bind_address.0,
+        timing: args.timing,
+    };
+    let registry = Registry::default();
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        cloud_rate = args.cloud.cloud_rate,
+        cloud_concurrency = args.cloud.cloud_concurrency,
+        cloud_timeout = ?args.cloud.cloud_timeout,
+        "starting"
+    );
+    until_signalled(async |shutdown| operator::run(config, settings, registry, shutdown).await)
+        .await?;
+    Ok(Outcome::Fine)
+}
+
+impl Args {
+    fn check(&self) -> Result<(), WrongUsage> {
+        let election = &self.election;
+        let problem = if self.timing.retry_min > self.timing.retry_max {
+            "--retry-min must not exceed --retry-max"
+        } else if election.leader_elect_renew_deadline >= election.leader_elect_lease_duration {
+            "--leader-elect-renew-deadline must be shorter than --leader-elect-lease-duration"
+        } else if election.leader_elect_retry_period >= election.leader_elect_renew_deadline {
+            "--leader-elect-retry-period must be shorter than --leader-elect-renew-deadline"
+        } else {
+            return Ok(());
+        };
+        Err(WrongUsage(problem.into()))
+    }
+}
+
+impl ElectionFlags {
+    fn settings(self, namespace: &str) -> Option<Election> {
+        let namespace = self
+            .leader_elect_resource_namespace
+            .as_deref()
+            .unwrap_or(namespace);
+        self.leader_elect.then(|| Election {
+            lease: Key::new(namespace, self.leader_elect_resource_name),
+            lease_duration: self.leader_elect_lease_duration,
+            renew_deadline: self.leader_elect_renew_deadline,
+            retry_period: self.leader_elect_retry_period,
+        })
+    }
+}
+
+/// Alternatives, best first.
+#[derive(Clone)]
+struct ListenAddress(Vec<SocketAddr>);
+
+fn listen_address(text: &str) -> Result<ListenAddress, String> {
+    let addresses = match text.strip_prefix(':').map(str::parse::<u16>) {
+        _ if text == "0" => Vec::new(),
+        Some(Ok(port)) => vec![
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ],
+        _ => text
+            .to_socket_addrs()
+            .map_err(|error| format!("{error}: write :PORT, HOST:PORT or 0"))?
+            .collect(),
+    };
+    Ok(ListenAddress(addresses))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listen_addresses_are_written_as_in_go() {
+        let parse = |text| listen_address(text).map(|address| format!("{:?}", address.0));
+        assert_eq!(parse(":9440").unwrap(), "[[::]:9440, 0.0.0.0:9440]");
+        assert_eq!(parse("127.0.0.1:0").unwrap(), "[127.0.0.1:0]");
+        assert_eq!(parse("0").unwrap(), "[]");
+        assert!(parse("9440").unwrap_err().contains("write :PORT"));
+    }
+}

@@ -1,0 +1,77 @@
+//! The flags that choose a cluster and a namespace, as kubectl has them.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, anyhow};
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct KubeFlags {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace of the Machines [default: the context's, or the pod's]
+    #[arg(short, long, value_name = "NAME", value_parser = namespace_name)]
+    namespace: Option<String>,
+    /// Machines in all namespaces
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+impl KubeFlags {
+    /// For [`operator::runtime::connect`].
+    pub(crate) async fn config(&self) -> anyhow::Result<Config> {
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        let loaded = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let chosen = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        match loaded {
+            Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options)
+                .await
+                .map_err(unusable),
+            Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)) if !chosen => {
+                Config::incluster().ok().context(
+                    "no cluster to talk to: give --kubeconfig, set KUBECONFIG, or run in a pod",
+                )
+            }
+            Err(error) => Err(unusable(error)),
+        }
+    }
+
+    /// `None` means all namespaces.
+    pub(crate) fn namespace(&self, config: &Config) -> Option<String> {
+        let namespace = self.namespace.as_ref().unwrap_or(&config.default_namespace);
+        (!self.all_namespaces).then(|| namespace.clone())
+    }
+}
+
+fn unusable(error: KubeconfigError) -> anyhow::Error {
+    match error {
+        // The parser quotes the lines around the fault, and they may hold a token.
+        KubeconfigError::Parse(_) => {
+            anyhow!("the kubeconfig is not valid: `kubectl config view` shows where")
+        }
+        error => anyhow!("{error}"),
+    }
+}
+
+pub(crate) fn namespace_name(text: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if (1..=63).contains(&text.len()) && text.chars().all(allowed) {
+        Ok(text.to_owned())
+    } else {
+        Err("a namespace is named with 1 to 63 lower-case letters, digits and '-'".into())
+    }
+}

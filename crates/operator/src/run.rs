@@ -1,0 +1,113 @@
+//! The life of the process: serve probes, win the lease, fill the stores, run the controllers.
+
+use std::sync::Arc;
+
+use prometheus_client::registry::Registry;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::runtime::leader::{Candidate, Leadership};
+use crate::runtime::probes::Probes;
+use crate::runtime::{Context, Controller, Error, Metrics, Result, Settings, connect};
+
+/// Runs until `shutdown` is cancelled and the reconciles in progress have ended, or until the
+/// lease is lost, which is an error. `registry` may already hold the clouds' metrics.
+pub async fn run(
+    config: kube::Config,
+    settings: Settings,
+    registry: Registry,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    let metrics = Arc::new(Metrics::new(registry));
+    let probes = Probes::serve(&settings, metrics.clone()).await?;
+    let connect = || connect(config.clone(), settings.timing.kube_timeout);
+
+    // The stores are filled only now, so that they hold every write of the previous leader.
+    let lead = async |leadership| {
+        let (settings, metrics) = (settings.clone(), metrics.clone());
+        let start = Context::start(connect()?, settings, metrics, leadership, shutdown.clone());
+        let Some(context) = shutdown.run_until_cancelled(start).await else {
+            return Ok(());
+        };
+        let context = Arc::new(context?);
+        probes.set_ready(true);
+        run_controllers(context).await
+    };
+
+    let Some(election) = settings.election.clone() else {
+        return lead(Leadership::Unopposed).await;
+    };
+    // With a client of its own, a renewal never queues behind the controllers' requests.
+    let mut candidate = Candidate::new(connect()?, election);
+    let acquire = candidate.acquire(|| probes.set_ready(true));
+    let Some(leadership) = shutdown.run_until_cancelled(acquire).await else {
+        return Ok(());
+    };
+    let outcome = tokio::select! {
+        outcome = lead(leadership) => outcome,
+        lost = candidate.hold() => return Err(lost),
+    };
+    candidate.release().await;
+    outcome
+}
+
+async fn run_controllers(context: Arc<Context>) -> Result<()> {
+    let settings = &context.settings;
+    info!(
+        controllers = %settings.controllers,
+        namespace = settings.namespace.as_deref().unwrap_or("(all)"),
+        installation = context.installation,
+        "running"
+    );
+    context.metrics.leader.set(1);
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(sweep_secrets(context.clone()));
+    for controller in settings.controllers.iter() {
+        tasks.spawn(run_controller(controller, context.clone()));
+    }
+    while let Some(ended) = tasks.join_next().await {
+        ended.map_err(|error| Error::other(format!("a controller crashed: {error}")))?;
+    }
+    // Events are a courtesy, and must not hold up the hand-over.
+    let _ = timeout(settings.timing.retry_min, context.events.flush()).await;
+    Ok(())
+}
+
+async fn run_controller(controller: Controller, context: Arc<Context>) {
+    match controller {
+        Controller::Machine => {}
+
+        Controller::Drain => {}
+
+        Controller::NodeLink => drop(context),
+
+        Controller::Csr => {}
+
+        Controller::MachineSet => {}
+
+        Controller::Rollout => {}
+
+        Controller::Capacity => {}
+
+        Controller::HealthCheck => {}
+    }
+}
+
+async fn sweep_secrets(context: Arc<Context>) {
+    let (shutdown, interval) = (
+        &context.shutdown,
+        context.settings.timing.secret_poll_interval,
+    );
+    while shutdown
+        .run_until_cancelled(sleep(interval))
+        .await
+        .is_some()
+    {
+        context.secrets.sweep(|reader| {
+            context.machines.get(reader).is_some() || context.machine_sets.get(reader).is_some()
+        });
+    }
+}

@@ -1,0 +1,165 @@
+//! Everything that a reconcile may use.
+
+use std::sync::Arc;
+
+use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use k8s_openapi::api::core::v1::{Namespace, Node};
+use kube::core::DeserializeGuard;
+use kube::{Api, Client, Resource, ResourceExt};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::leader::Leadership;
+use super::store::WithoutCrd;
+use super::{Controller, Error, Events, Key, Kind, Metrics, Result, Secrets, Settings, Store};
+
+/// Every store has been filled before a controller sees this.
+pub struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    pub machines: Store<Machine>,
+    pub nodes: Store<Node>,
+    /// Empty unless a controller of MachineSets is on.
+    pub machine_sets: Store<MachineSet>,
+    /// Empty unless its controller is on.
+    pub health_checks: Store<MachineHealthCheck>,
+    /// Empty unless its controller is on.
+    pub csrs: Store<CertificateSigningRequest>,
+    /// Empty outside OpenShift.
+    pub infrastructures: Store<Infrastructure>,
+    pub events: Events,
+    pub secrets: Secrets,
+    pub metrics: Arc<Metrics>,
+    /// Tells this cluster's cloud resources from another's.
+    pub installation: String,
+    /// Cancelled when no new work should begin.
+    pub shutdown: CancellationToken,
+    leadership: Leadership,
+    /// Ends the watches when dropped.
+    _watches: JoinSet<()>,
+}
+
+impl Context {
+    /// Starts the watches, and returns once each has listed its kind.
+    pub(crate) async fn start(
+        client: Client,
+        settings: Settings,
+        metrics: Arc<Metrics>,
+        leadership: Leadership,
+        shutdown: CancellationToken,
+    ) -> Result<Self> {
+        let events = Events::new(client.clone());
+        let mut watches = Watches {
+            client: &client,
+            settings: &settings,
+            events: &events,
+            tasks: JoinSet::new(),
+            filling: Vec::new(),
+        };
+        let of_sets = [
+            Controller::MachineSet,
+            Controller::Rollout,
+            Controller::Capacity,
+        ];
+        let machines = watches.namespaced(Controller::ALL, WithoutCrd::Wait);
+        let nodes = watches.cluster_wide(Controller::ALL, WithoutCrd::Wait);
+        let infrastructures: Store<Infrastructure> =
+            watches.cluster_wide(Controller::ALL, WithoutCrd::Ignore);
+        let machine_sets = watches.namespaced(&of_sets, WithoutCrd::Warn);
+        let health_checks = watches.namespaced(&[Controller::HealthCheck], WithoutCrd::Warn);
+        let csrs = watches.cluster_wide(&[Controller::Csr], WithoutCrd::Wait);
+        let Watches { tasks, filling, .. } = watches;
+        futures::future::join_all(filling).await;
+
+        let installation = match infrastructures.get(&Key::cluster(Infrastructure::NAME)) {
+            Some(infrastructure) => infrastructure.uid(),
+            None => Api::<Namespace>::all(client.clone())
+                .get("kube-system")
+                .await?
+                .uid(),
+        };
+        Ok(Self {
+            installation: installation.ok_or_else(|| Error::other("the cluster has no UID"))?,
+            secrets: Secrets::new(client.clone(), &settings),
+            client,
+            settings,
+            machines,
+            nodes,
+            machine_sets,
+            health_checks,
+            csrs,
+            infrastructures,
+            events,
+            metrics,
+            shutdown,
+            leadership,
+            _watches: tasks,
+        })
+    }
+
+    pub fn infrastructure(&self) -> Option<Arc<Infrastructure>> {
+        self.infrastructures
+            .get(&Key::cluster(Infrastructure::NAME))
+    }
+
+    /// Whether this process may act at this instant. A lease fences nothing in the cloud, and a
+    /// process may have been frozen since its reconcile began, so ask just before a write.
+    pub fn is_leader(&self) -> bool {
+        self.leadership.is_held()
+    }
+}
+
+struct Watches<'a> {
+    client: &'a Client,
+    settings: &'a Settings,
+    events: &'a Events,
+    tasks: JoinSet<()>,
+    filling: Vec<oneshot::Receiver<()>>,
+}
+
+impl Watches<'_> {
+    fn namespaced<K>(&mut self, readers: &[Controller], without_crd: WithoutCrd) -> Store<K>
+    where
+        K: Kind + Resource<Scope = NamespaceResourceScope>,
+    {
+        let api = match &self.settings.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        self.store(api, readers, without_crd)
+    }
+
+    fn cluster_wide<K: Kind>(
+        &mut self,
+        readers: &[Controller],
+        without_crd: WithoutCrd,
+    ) -> Store<K> {
+        self.store(Api::all(self.client.clone()), readers, without_crd)
+    }
+
+    /// The store stays empty, and needs no permission, unless one of its `readers` is on.
+    fn store<K: Kind>(
+        &mut self,
+        api: Api<DeserializeGuard<K>>,
+        readers: &[Controller],
+        without_crd: WithoutCrd,
+    ) -> Store<K> {
+        let store = Store::new(self.client.clone());
+        if readers
+            .iter()
+            .any(|reader| self.settings.controllers.has(*reader))
+        {
+            let (filled, filling) = oneshot::channel();
+            self.filling.push(filling);
+            self.tasks.spawn(
+                store
+                    .clone()
+                    .follow(api, without_crd, self.events.clone(), filled),
+            );
+        }
+        store
+    }
+}

@@ -1,0 +1,84 @@
+//! The kinds that are stored: what is dropped from each, and how it is looked up.
+
+use std::fmt::Debug;
+
+use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, provider_id};
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeStatus};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Index {
+    /// Machines, in whatever namespace.
+    Name,
+    /// Machines, by the UID of their controller.
+    OwnerUid,
+    /// Machines, by `nodeRef`.
+    NodeName,
+    /// Machines and Nodes, by the last segment of the providerID.
+    ServerId,
+    /// Machines and Nodes, in the address's canonical form.
+    InternalIp,
+}
+
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+    /// Drops what no controller reads. A list that is written must be kept whole.
+    fn trim(&mut self) {}
+
+    fn index_entries(&self) -> Vec<(Index, String)> {
+        Vec::new()
+    }
+}
+
+impl Kind for Machine {
+    fn index_entries(&self) -> Vec<(Index, String)> {
+        let mut entries = server_entries(self.provider_id(), self.addresses());
+        entries.push((Index::Name, self.name_any()));
+        entries.extend(
+            self.controller()
+                .map(|owner| (Index::OwnerUid, owner.uid.clone())),
+        );
+        entries.extend(
+            self.node_name()
+                .map(|name| (Index::NodeName, name.to_owned())),
+        );
+        entries
+    }
+}
+
+impl Kind for Node {
+    /// Of the status, only addresses and conditions stay.
+    fn trim(&mut self) {
+        self.status = self.status.take().map(|status| NodeStatus {
+            addresses: status.addresses,
+            conditions: status.conditions,
+            ..NodeStatus::default()
+        });
+    }
+
+    fn index_entries(&self) -> Vec<(Index, String)> {
+        server_entries(crate::node::provider_id(self), crate::node::addresses(self))
+    }
+}
+
+impl Kind for CertificateSigningRequest {
+    fn trim(&mut self) {
+        if let Some(status) = &mut self.status {
+            status.certificate = None;
+        }
+    }
+}
+
+impl Kind for MachineSet {}
+impl Kind for MachineHealthCheck {}
+impl Kind for Infrastructure {}
+
+fn server_entries(provider_id: Option<&str>, addresses: &[NodeAddress]) -> Vec<(Index, String)> {
+    let server = provider_id.and_then(provider_id::server_id);
+    let server = server.map(|id| (Index::ServerId, id.to_owned()));
+    let ips = crate::node::internal_ips(addresses).map(|ip| (Index::InternalIp, ip.to_string()));
+    server.into_iter().chain(ips).collect()
+}

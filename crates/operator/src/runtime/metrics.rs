@@ -1,0 +1,68 @@
+//! What `/metrics` shows.
+
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use super::Controller;
+
+type Labels = [(&'static str, &'static str); 2];
+
+pub struct Metrics {
+    registry: RwLock<Registry>,
+    reconciles: Family<Labels, Histogram>,
+    pub(crate) leader: Gauge,
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: Registry) -> Self {
+        let metrics = Self {
+            registry: RwLock::new(registry),
+            reconciles: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.001, 4.0, 9))
+            }),
+            leader: Gauge::default(),
+        };
+        metrics.register(
+            "machinewright_reconcile_duration_seconds",
+            "Time that reconciles took, by controller and result",
+            metrics.reconciles.clone(),
+        );
+        metrics.register(
+            "machinewright_leader",
+            "1 while this replica runs the controllers",
+            metrics.leader.clone(),
+        );
+        metrics
+    }
+
+    /// Adds a controller's own metric.
+    pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
+        self.registry.write().register(name, help, metric);
+    }
+
+    /// Adds series that are computed at each scrape, and so vanish with their objects.
+    pub fn register_collector(&self, collector: impl Collector) {
+        self.registry
+            .write()
+            .register_collector(Box::new(collector));
+    }
+
+    pub(super) fn reconciled(&self, controller: Controller, result: &'static str, took: Duration) {
+        self.reconciles
+            .get_or_create(&[("controller", controller.name()), ("result", result)])
+            .observe(took.as_secs_f64());
+    }
+
+    pub(super) fn encode(&self) -> Result<String, std::fmt::Error> {
+        let mut page = String::new();
+        text::encode(&mut page, &self.registry.read())?;
+        Ok(page)
+    }
+}

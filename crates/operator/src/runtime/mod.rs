@@ -1,0 +1,40 @@
+//! What every controller stands on.
+//!
+//! Watches feed one [`Store`] a kind. A controller subscribes to the stores that concern it, turns
+//! each change into a [`Key`] on its [`Queue`], and reconciles that key with a [`Context`]:
+//!
+//! ```text
+//! pub(crate) async fn run(context: Arc<Context>) {
+//!     let queue = Queue::new(Controller::Drain);
+//!     context.machines.on_change(queue.wake_changed());
+//!     queue.run(context, reconcile).await;
+//! }
+//! ```
+
+mod client;
+mod context;
+mod controller;
+mod error;
+mod events;
+mod key;
+mod kinds;
+pub(crate) mod leader;
+mod metrics;
+pub(crate) mod probes;
+mod queue;
+mod secrets;
+mod settings;
+mod store;
+
+pub use client::connect;
+pub use context::Context;
+pub use controller::{Controller, Controllers};
+pub use error::{Error, Result};
+pub use events::Events;
+pub use key::Key;
+pub use kinds::{Index, Kind};
+pub use metrics::Metrics;
+pub use queue::{Next, Queue, Wake};
+pub use secrets::Secrets;
+pub use settings::{Election, SecretNamespaces, Settings, Timing, positive_duration};
+pub use store::Store;

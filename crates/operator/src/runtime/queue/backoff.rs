@@ -1,0 +1,33 @@
+//! How long to wait after an error.
+
+use std::time::Duration;
+
+use crate::runtime::Error;
+
+/// About the time that a watch needs to bring the version that won.
+const AFTER_CONFLICT: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy)]
+pub(super) struct Backoff {
+    pub(super) min: Duration,
+    pub(super) max: Duration,
+}
+
+impl Backoff {
+    /// Doubles with each earlier failure. `jitter`, from 0 to 1, spreads keys that failed together.
+    pub(super) fn delay(self, error: &Error, earlier_failures: u32, jitter: f64) -> Duration {
+        let first = if error.is_conflict() {
+            AFTER_CONFLICT.min(self.min)
+        } else {
+            self.min
+        };
+        let doubled = first.saturating_mul(2u32.saturating_pow(earlier_failures));
+        let ceiling = doubled.saturating_mul(2).min(self.max);
+        let floor = (ceiling / 2).max(first).min(ceiling);
+        let delay = floor + (ceiling - floor).mul_f64(jitter);
+        match error {
+            Error::Cloud(error) => delay.max(error.retry_after.unwrap_or_default()),
+            _ => delay,
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The Secrets that Machines name, each followed by name for as long as somebody needs it.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::watch_object;
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::debug;
+
+use super::{Controller, Error, Key, SecretNamespaces, Settings, Wake};
+
+/// A Secret or its absence.
+type Reading = cloud::Result<Option<Arc<Secret>>>;
+
+/// A cheap handle.
+#[derive(Clone)]
+pub struct Secrets {
+    client: Client,
+    allowed: SecretNamespaces,
+    poll_interval: Duration,
+    followed: Arc<Mutex<HashMap<Key, Followed>>>,
+}
+
+struct Followed {
+    latest: Arc<Latest>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Latest {
+    /// `None` until the API server has answered once.
+    reading: watch::Sender<Option<Reading>>,
+    readers: Mutex<HashMap<(Controller, Key), Wake>>,
+}
+
+impl Secrets {
+    pub(crate) fn new(client: Client, settings: &Settings) -> Self {
+        Self {
+            client,
+            allowed: settings.secret_namespaces.clone(),
+            poll_interval: settings.timing.secret_poll_interval,
+            followed: Arc::default(),
+        }
+    }
+
+    /// The Secret, for the Machine or MachineSet that `wake` stands for, which is woken when the
+    /// answer changes. An empty `namespace` means that object's own.
+    pub async fn get(&self, namespace: &str, name: &str, wake: &Wake) -> Reading {
+        let key = permitted(namespace, name, &wake.key().namespace, &self.allowed)?;
+        let mut reading = {
+            let mut followed = self.followed.lock();
+            let entry = followed
+                .entry(key)
+                .or_insert_with_key(|key| self.follow(key));
+            entry.latest.readers.lock().insert(wake.id(), wake.clone());
+            entry.latest.reading.subscribe()
+        };
+        let first = reading
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|known| known.clone());
+        first.unwrap_or_else(|| {
+            Err(cloud::Error::transient(format!(
+                "Secret {name} was not read yet"
+            )))
+        })
+    }
+
+    /// Stops following the Secrets of which no reader `exists` any more.
+    pub(crate) fn sweep(&self, exists: impl Fn(&Key) -> bool) {
+        self.followed.lock().retain(|_, followed| {
+            let mut readers = followed.latest.readers.lock();
+            readers.retain(|(_, reader), _| exists(reader));
+            !readers.is_empty()
+        });
+    }
+
+    fn follow(&self, key: &Key) -> Followed {
+        let latest = Arc::new(Latest {
+            reading: watch::Sender::new(None),
+            readers: Mutex::default(),
+        });
+        let api = Api::namespaced(self.client.clone(), &key.namespace);
+        let task = watch_or_poll(api, key.clone(), self.poll_interval, latest.clone());
+        Followed {
+            latest,
+            _task: AbortOnDropHandle::new(tokio::spawn(task)),
+        }
+    }
+}
+
+async fn watch_or_poll(api: Api<Secret>, key: Key, interval: Duration, latest: Arc<Latest>) {
+    {
+        let mut changes = pin!(watch_object(api.clone(), &key.name).default_backoff());
+        while let Some(change) = changes.next().await {
+            match change.map_err(Error::from) {
+                Err(error) if error.is_forbidden() => break,
+                change => latest.record(&key, change),
+            }
+        }
+    }
+    debug!(secret = %key, "watching is forbidden: polling instead");
+    loop {
+        latest.record(&key, api.get_opt(&key.name).await.map_err(Error::from));
+        tokio::time::sleep(interval).await;
+    }
+}
+
+impl Latest {
+    fn record(&self, key: &Key, answer: Result<Option<Secret>, Error>) {
+        let new = answer.map(|secret| secret.map(trimmed)).map_err(|error| {
+            let unreadable = format!("cannot read Secret {key}: {error}");
+            if error.is_forbidden() {
+                cloud::Error::waiting(unreadable)
+            } else {
+                cloud::Error::transient(unreadable)
+            }
+        });
+        let outage = new
+            .as_ref()
+            .is_err_and(|error| error.class == cloud::Class::Transient);
+        let mut was_known = false;
+        let changed = self.reading.send_if_modified(|reading| {
+            was_known = reading.is_some();
+            // The last good reading outlives an outage of the API server.
+            let keep = reading
+                .as_ref()
+                .is_some_and(|old| *old == new || (old.is_ok() && outage));
+            if !keep {
+                *reading = Some(new);
+            }
+            !keep
+        });
+        if changed && was_known {
+            self.readers.lock().values().for_each(Wake::wake);
+        }
+    }
+}
+
+fn trimmed(mut secret: Secret) -> Arc<Secret> {
+    secret.metadata.managed_fields = None;
+    // kubectl keeps a second copy of the data here.
+    if let Some(annotations) = &mut secret.metadata.annotations {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
+    Arc::new(secret)
+}
+
+/// Whoever may create a Machine could otherwise have any Secret sent to a server as user data.
+fn permitted(
+    namespace: &str,
+    name: &str,
+    own: &str,
+    allowed: &SecretNamespaces,
+) -> cloud::Result<Key> {
+    let key = Key::new(if namespace.is_empty() { own } else { namespace }, name);
+    if !is_object_name(&key.namespace) || !is_object_name(&key.name) {
+        return Err(cloud::Error::invalid(format!(
+            "{:?} cannot name a Secret: use lower-case letters, digits, '-' and '.'",
+            key.to_string()
+        )));
+    }
+    match allowed {
+        SecretNamespaces::Listed(others)
+            if key.namespace != own && !others.contains(&key.namespace) =>
+        {
+            Err(cloud::Error::waiting(format!(
+                "Secret {key} is outside namespace {own}: copy it there, or start the operator with --secret-namespaces={}",
+                key.namespace
+            )))
+        }
+        _ => Ok(key),
+    }
+}
+
+/// Such a name is safe in a URL path and in a field selector.
+fn is_object_name(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 253
+        && name.starts_with(plain)
+        && name.chars().all(|c| plain(c) || c == '-' || c == '.')
+}
+
+#[cfg(test)]
+mod tests {
+    use cloud::Class;
+
+    use super::*;
+
+    #[test]
+    fn a_machine_reaches_only_its_own_and_the_listed_namespaces() {
+        let listed = SecretNamespaces::Listed(["shared".to_owned()].into());
+        let cases = [
+            ("", "cloud", &listed, Ok("own/cloud")),
+            ("own", "cloud", &listed, Ok("own/cloud")),
+            ("shared", "cloud", &listed, Ok("shared/cloud")),
+            ("kube-system", "cloud", &listed, Err(Class::Waiting)),
+            (
+                "kube-system",
+                "cloud",
+                &SecretNamespaces::Any,
+                Ok("kube-system/cloud"),
+            ),
+            (
+                "",
+                "../../kube-system/secrets/cloud",
+                &listed,
+                Err(Class::Invalid),
+            ),
+            ("", "a,type=Opaque", &listed, Err(Class::Invalid)),
+            ("..", "cloud", &SecretNamespaces::Any, Err(Class::Invalid)),
+            ("", "", &listed, Err(Class::Invalid)),
+        ];
+        for (namespace, name, allowed, expected) in cases {
+            let got = permitted(namespace, name, "own", allowed);
+            let got = got.map(|key| key.to_string()).map_err(|error| error.class);
+            assert_eq!(got, expected.map(String::from), "{namespace}/{name}");
+        }
+    }
+}

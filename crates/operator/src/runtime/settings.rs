@@ -1,0 +1,93 @@
+//! What the user chose at start-up.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::{Controllers, Key};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// `None` watches all namespaces.
+    pub namespace: Option<String>,
+    pub controllers: Controllers,
+    pub secret_namespaces: SecretNamespaces,
+    /// `None` acts without a lease.
+    pub election: Option<Election>,
+    /// The first that can be bound serves the probes; none turns them off.
+    pub health_addresses: Vec<SocketAddr>,
+    pub metrics_addresses: Vec<SocketAddr>,
+    pub timing: Timing,
+}
+
+/// Where a Machine may name Secrets, besides its own namespace.
+#[derive(Clone, Debug)]
+pub enum SecretNamespaces {
+    Listed(BTreeSet<String>),
+    Any,
+}
+
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub lease: Key,
+    /// How long the others wait for a silent leader.
+    pub lease_duration: Duration,
+    /// How long a leader acts without renewing. Shorter than the lease.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+/// Every interval and deadline of the controllers.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Timing (Go durations, such as 90s or 1h30m)")]
+pub struct Timing {
+    /// How often the cloud is asked for changes while any server is in flux
+    #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
+    pub poll_interval: Duration,
+    /// How often all servers are listed
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
+    pub full_list_interval: Duration,
+    /// How long a create with an unknown outcome is looked for before another is sent
+    #[arg(long, default_value = "60s", value_name = "TIME", value_parser = positive_duration)]
+    pub settling_time: Duration,
+    /// When a server that is still building is reported [default: 5m, or the minutes in
+    /// CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT]
+    #[arg(long, default_value = "5m", hide_default_value = true, value_name = "TIME", value_parser = positive_duration)]
+    pub create_timeout: Duration,
+    /// When a server that is still being deleted is reported
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
+    pub delete_timeout: Duration,
+    /// The first delay after an error
+    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = positive_duration)]
+    pub retry_min: Duration,
+    /// The longest delay after repeated errors
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
+    pub retry_max: Duration,
+    /// How long images, flavors and networks are remembered
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
+    pub lookup_ttl: Duration,
+    /// How long a Machine of an autoscaled set waits for quota before it fails
+    #[arg(long, default_value = "2m", value_name = "TIME", value_parser = positive_duration)]
+    pub quota_patience: Duration,
+    /// How long a zone and flavor without capacity are passed over
+    #[arg(long, default_value = "3m", value_name = "TIME", value_parser = positive_duration)]
+    pub capacity_memory: Duration,
+    /// How often a Secret is read where watching it is forbidden
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
+    pub secret_poll_interval: Duration,
+    /// How long the API server may take to answer
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
+    pub kube_timeout: Duration,
+}
+
+/// Far beyond any use, and small enough that adding it to a clock cannot overflow.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Reads a flag's Go duration.
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = api::duration::parse(text).map_err(|error| error.to_string())?;
+    if duration.is_zero() || duration > LONGEST {
+        return Err("must be more than zero and at most 8760h".into());
+    }
+    Ok(duration)
+}

@@ -1,0 +1,188 @@
+//! One trimmed, indexed copy of all objects of a kind.
+//!
+//! A watch fills it, and the reply to each write goes into it as well, so a controller never reads
+//! behind its own write. That spares the wait for the cache after a create or an update.
+
+mod cache;
+mod patch;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::sync::Arc;
+
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Request;
+use kube::{Client, ResourceExt};
+use parking_lot::RwLock;
+use serde::Serialize;
+use serde_json::Value;
+
+use self::cache::{Cache, Change};
+use self::patch::Part;
+pub(super) use self::watch::WithoutCrd;
+use super::{Error, Index, Key, Kind, Result};
+
+const FIELD_MANAGER: &str = "machinewright";
+
+type Subscriber<K> = Box<dyn Fn(Option<&K>, Option<&K>) + Send + Sync>;
+
+/// A cheap handle.
+#[derive(Clone)]
+pub struct Store<K> {
+    client: Client,
+    cache: Arc<RwLock<Cache<K>>>,
+    subscribers: Arc<RwLock<Vec<Subscriber<K>>>>,
+}
+
+impl<K: Kind> Store<K> {
+    pub(super) fn new(client: Client) -> Self {
+        Self {
+            client,
+            cache: Arc::new(RwLock::new(Cache::new())),
+            subscribers: Arc::default(),
+        }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<K>> {
+        self.cache.read().get(key)
+    }
+
+    /// Ordered by namespace and name, like every list here.
+    pub fn list(&self) -> Vec<Arc<K>> {
+        self.cache.read().list()
+    }
+
+    pub fn find(&self, index: Index, value: &str) -> Vec<Arc<K>> {
+        self.cache.read().find(index, value)
+    }
+
+    /// Calls `subscriber(old, new)` for each object held now, as new, and then after each change.
+    /// It may read any store, and should do no more than wake keys.
+    pub fn on_change(&self, subscriber: impl Fn(Option<&K>, Option<&K>) + Send + Sync + 'static) {
+        let subscriber = Arc::new(subscriber);
+        let shared = subscriber.clone();
+        self.subscribers
+            .write()
+            .push(Box::new(move |old, new| shared(old, new)));
+        for object in self.list() {
+            subscriber(None, Some(&object));
+        }
+    }
+
+    /// Reads from the API server, for a decision that must not rest on a lagging watch.
+    pub async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>> {
+        let held = self.get(key);
+        let request = requests::<K>(key).get(&key.name, &GetParams::default())?;
+        match self.client.request(request).await.map_err(Error::from) {
+            Ok(object) => Ok(Some(self.remember(object))),
+            Err(error) if error.is_not_found() => {
+                if let Some(held) = held {
+                    self.change(|cache| cache.bury(&held));
+                }
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn remember(&self, reply: K) -> Arc<K> {
+        let object = trimmed(reply);
+        // The API server answers the removal of the last finalizer with the object that it deleted.
+        if object.meta().deletion_timestamp.is_some() && object.finalizers().is_empty() {
+            self.change(|cache| cache.bury(&object));
+        } else {
+            self.change(|cache| cache.replied(object.clone()));
+        }
+        object
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Cache<K>) -> Vec<Change<K>>) {
+        // The lock is released before subscribers run, since they read stores.
+        let changes = edit(&mut self.cache.write());
+        for (old, new) in changes {
+            for subscriber in self.subscribers.read().iter() {
+                subscriber(old.as_deref(), new.as_deref());
+            }
+        }
+    }
+}
+
+impl<K: Kind + Serialize> Store<K> {
+    pub async fn create(&self, object: &K) -> Result<Arc<K>> {
+        let params = PostParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PostParams::default()
+        };
+        let request =
+            requests::<K>(&Key::of(object)).create(&params, serde_json::to_vec(object)?)?;
+        Ok(self.remember(self.client.request(request).await?))
+    }
+
+    /// Writes what differs outside `status`, unless the object has changed since `old`.
+    /// Returns the object as it now is, which is the `old` of a further write.
+    pub async fn update(&self, old: &K, new: &K) -> Result<Arc<K>> {
+        self.patch(old, new, Part::Object).await
+    }
+
+    /// Like [`update`](Self::update), for what differs in `status`.
+    pub async fn update_status(&self, old: &K, new: &K) -> Result<Arc<K>> {
+        self.patch(old, new, Part::Status).await
+    }
+
+    /// Like [`update_status`](Self::update_status), through another subresource.
+    pub async fn update_subresource(&self, name: &'static str, old: &K, new: &K) -> Result<Arc<K>> {
+        self.patch(old, new, Part::Subresource(name)).await
+    }
+
+    /// Deletes this very object and no successor of the same name. One already gone is fine.
+    pub async fn delete(&self, object: &K) -> Result<()> {
+        self.delete_if(object, None).await
+    }
+
+    /// Like [`delete`](Self::delete), but a conflict if the object has changed since it was read.
+    pub async fn delete_unchanged(&self, object: &K) -> Result<()> {
+        self.delete_if(object, object.resource_version()).await
+    }
+
+    async fn delete_if(&self, object: &K, resource_version: Option<String>) -> Result<()> {
+        let key = Key::of(object);
+        let params = DeleteParams::default().preconditions(Preconditions {
+            resource_version,
+            uid: object.uid(),
+        });
+        let request = requests::<K>(&key).delete(&key.name, &params)?;
+        let reply = self.client.request_status::<K>(request).await;
+        match reply.map(|reply| reply.left()).map_err(Error::from) {
+            Ok(Some(held)) if !held.finalizers().is_empty() => drop(self.remember(held)),
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => self.change(|cache| cache.bury(object)),
+        }
+        Ok(())
+    }
+
+    async fn patch(&self, old: &K, new: &K, part: Part) -> Result<Arc<K>> {
+        let Some(patch) = patch::between(old, new, part)? else {
+            return Ok(Arc::new(old.clone()));
+        };
+        let (key, patch) = (Key::of(old), Patch::<Value>::Merge(patch));
+        let (requests, params) = (requests::<K>(&key), PatchParams::apply(FIELD_MANAGER));
+        let request = match part {
+            Part::Object => requests.patch(&key.name, &params, &patch),
+            Part::Status => requests.patch_subresource("status", &key.name, &params, &patch),
+            Part::Subresource(name) => requests.patch_subresource(name, &key.name, &params, &patch),
+        };
+        Ok(self.remember(self.client.request(request?).await?))
+    }
+}
+
+fn requests<K: Kind>(key: &Key) -> Request {
+    let namespace = Some(key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+    Request::new(K::url_path(&(), namespace))
+}
+
+fn trimmed<K: Kind>(mut object: K) -> Arc<K> {
+    object.meta_mut().managed_fields = None;
+    object.trim();
+    Arc::new(object)
+}
