@@ -10,6 +10,8 @@ pub const ZONE_LABEL: &str = "machine.openshift.io/zone";
 
 // Annotations of a Machine.
 pub const INSTANCE_STATE_ANNOTATION: &str = "machine.openshift.io/instance-state";
+/// Left by providers up to OpenShift 4.10, and removed when seen.
+pub const OBSOLETE_STATUS_ANNOTATION: &str = "instance-status";
 /// With any value, the Node is not drained.
 pub const EXCLUDE_DRAINING_ANNOTATION: &str = "machine.openshift.io/exclude-node-draining";
 /// With a non-empty value under either key, the Machine is the first to go when its set shrinks.

@@ -30,6 +30,15 @@ pub struct Report {
     pub notes: Vec<Note>,
 }
 
+impl From<State> for Report {
+    fn from(state: State) -> Self {
+        Self {
+            state,
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum State {
     /// The work is expected to take a moment only, so there is nothing to explain.

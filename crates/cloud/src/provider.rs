@@ -18,6 +18,11 @@ pub trait Provider: Send + Sync {
     /// The `kind` of the specs that it serves.
     fn kind(&self) -> &'static str;
 
+    /// The annotation in which this cloud's Machines show their server's ID, if there is one.
+    fn server_id_annotation(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Checks all that can be checked without the cloud.
     fn validate(&self, spec: &Value, identity: &Identity) -> Validation;
 

@@ -1,5 +1,6 @@
 //! The `machinewright` binary: flags, commands and wiring.
 
+mod clouds;
 mod commands;
 mod kube_flags;
 mod logging;

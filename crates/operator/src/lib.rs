@@ -1,5 +1,6 @@
 //! The controllers, one folder each, and the [`runtime`] that they share. No cloud is known by name.
 
+mod credentials;
 mod node;
 mod run;
 pub mod runtime;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cloud::Providers;
 use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -17,6 +18,7 @@ use crate::runtime::{Context, Controller, Error, Metrics, Result, Settings, conn
 pub async fn run(
     config: kube::Config,
     settings: Settings,
+    providers: Providers,
     registry: Registry,
     shutdown: CancellationToken,
 ) -> Result<()> {
@@ -27,7 +29,14 @@ pub async fn run(
     // The stores are filled only now, so that they hold every write of the previous leader.
     let lead = async |leadership| {
         let (settings, metrics) = (settings.clone(), metrics.clone());
-        let start = Context::start(connect()?, settings, metrics, leadership, shutdown.clone());
+        let start = Context::start(
+            connect()?,
+            settings,
+            providers.clone(),
+            metrics,
+            leadership,
+            shutdown.clone(),
+        );
         let Some(context) = shutdown.run_until_cancelled(start).await else {
             return Ok(());
         };

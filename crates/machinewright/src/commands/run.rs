@@ -107,7 +107,10 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         metrics_addresses: args.metrics_bind_address.0,
         timing: args.timing,
     };
-    let registry = Registry::default();
+    let mut registry = Registry::default();
+    let metrics = cloud::http::Metrics::register(&mut registry);
+    let providers =
+        crate::clouds::providers(args.cloud.pace(), settings.timing.for_clouds(), &metrics);
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         cloud_rate = args.cloud.cloud_rate,
@@ -115,8 +118,10 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         cloud_timeout = ?args.cloud.cloud_timeout,
         "starting"
     );
-    until_signalled(async |shutdown| operator::run(config, settings, registry, shutdown).await)
-        .await?;
+    until_signalled(async |shutdown| {
+        operator::run(config, settings, providers, registry, shutdown).await
+    })
+    .await?;
     Ok(Outcome::Fine)
 }
 
@@ -133,6 +138,16 @@ impl Args {
             return Ok(());
         };
         Err(WrongUsage(problem.into()))
+    }
+}
+
+impl CloudFlags {
+    fn pace(&self) -> cloud::http::Settings {
+        cloud::http::Settings {
+            rate: self.cloud_rate.get(),
+            concurrency: self.cloud_concurrency.get().into(),
+            timeout: self.cloud_timeout,
+        }
     }
 }
 

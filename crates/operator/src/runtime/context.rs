@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
+use cloud::Providers;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Namespace, Node};
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::leader::Leadership;
 use super::store::WithoutCrd;
 use super::{Controller, Error, Events, Key, Kind, Metrics, Result, Secrets, Settings, Store};
+use crate::credentials::ClusterCa;
 
 /// Every store has been filled before a controller sees this.
 pub struct Context {
@@ -32,6 +34,8 @@ pub struct Context {
     pub infrastructures: Store<Infrastructure>,
     pub events: Events,
     pub secrets: Secrets,
+    pub providers: Providers,
+    pub(crate) cluster_ca: ClusterCa,
     pub metrics: Arc<Metrics>,
     /// Tells this cluster's cloud resources from another's.
     pub installation: String,
@@ -47,6 +51,7 @@ impl Context {
     pub(crate) async fn start(
         client: Client,
         settings: Settings,
+        providers: Providers,
         metrics: Arc<Metrics>,
         leadership: Leadership,
         shutdown: CancellationToken,
@@ -86,6 +91,8 @@ impl Context {
             secrets: Secrets::new(client.clone(), &settings),
             client,
             settings,
+            providers,
+            cluster_ca: ClusterCa::default(),
             machines,
             nodes,
             machine_sets,

@@ -34,6 +34,7 @@ pub use events::Events;
 pub use key::Key;
 pub use kinds::{Index, Kind};
 pub use metrics::Metrics;
+pub(crate) use queue::Backoff;
 pub use queue::{Next, Queue, Wake};
 pub use secrets::Secrets;
 pub use settings::{Election, SecretNamespaces, Settings, Timing, positive_duration};

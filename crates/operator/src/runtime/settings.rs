@@ -80,6 +80,22 @@ pub struct Timing {
     pub kube_timeout: Duration,
 }
 
+impl Timing {
+    /// The part that providers work by.
+    pub fn for_clouds(&self) -> cloud::Timing {
+        cloud::Timing {
+            poll_interval: self.poll_interval,
+            full_list_interval: self.full_list_interval,
+            settling_time: self.settling_time,
+            create_timeout: self.create_timeout,
+            delete_timeout: self.delete_timeout,
+            retry_max: self.retry_max,
+            lookup_ttl: self.lookup_ttl,
+            capacity_memory: self.capacity_memory,
+        }
+    }
+}
+
 /// Far beyond any use, and small enough that adding it to a clock cannot overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 

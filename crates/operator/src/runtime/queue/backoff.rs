@@ -2,20 +2,27 @@
 
 use std::time::Duration;
 
-use crate::runtime::Error;
+use crate::runtime::{Error, Timing};
 
 /// About the time that a watch needs to bring the version that won.
 const AFTER_CONFLICT: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
-pub(super) struct Backoff {
-    pub(super) min: Duration,
-    pub(super) max: Duration,
+pub(crate) struct Backoff {
+    pub(crate) min: Duration,
+    pub(crate) max: Duration,
 }
 
 impl Backoff {
+    pub(crate) fn of(timing: &Timing) -> Self {
+        Self {
+            min: timing.retry_min,
+            max: timing.retry_max,
+        }
+    }
+
     /// Doubles with each earlier failure. `jitter`, from 0 to 1, spreads keys that failed together.
-    pub(super) fn delay(self, error: &Error, earlier_failures: u32, jitter: f64) -> Duration {
+    pub(crate) fn delay(self, error: &Error, earlier_failures: u32, jitter: f64) -> Duration {
         let first = if error.is_conflict() {
             AFTER_CONFLICT.min(self.min)
         } else {

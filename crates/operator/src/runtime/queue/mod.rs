@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, info_span, warn};
 
-use self::backoff::Backoff;
+pub(crate) use self::backoff::Backoff;
 use super::{Context, Controller, Error, Key, Result};
 
 /// What a reconcile asks for when it has done what it could.
@@ -93,11 +93,7 @@ impl Queue {
     where
         F: Future<Output = Result<Next>> + Send + 'static,
     {
-        let timing = &context.settings.timing;
-        let backoff = Backoff {
-            min: timing.retry_min,
-            max: timing.retry_max,
-        };
+        let backoff = Backoff::of(&context.settings.timing);
         let controller = self.controller;
         let measured = |key: Key| {
             let (context, work) = (context.clone(), reconcile(context.clone(), key));
