@@ -1,1 +1,3 @@
 //! OpenStack and CloudStack over real HTTP, for tests.
+
+pub mod openstack;
