@@ -1,0 +1,54 @@
+# Every target builds the whole workspace with its tests' features, so they share one build.
+CARGO ?= cargo
+# End-to-end tests mostly wait, so more of them run at once than there are cores.
+THREADS ?= 4
+# The directory that holds corpus/ and contract/.
+SHARED ?= ../shared
+# Where real OpenStack keeps its data. One that already runs there is used as it is.
+LAB ?= target/lab
+# The end-to-end tests that run on real OpenStack; `SCENARIOS=::` is all that can.
+SCENARIOS ?= ::core_
+
+TEST = $(CARGO) test --workspace --locked --no-fail-fast -- --test-threads $(THREADS)
+BUILT = $(or $(CARGO_TARGET_DIR),target)/debug
+unexport MACHINEWRIGHT_LAB
+
+.PHONY: help demo test test-corpus test-cluster test-openstack lab-down lint
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
+
+demo: ## Watch Machines come and go on a simulated cloud; ONCE=1 cleans up and exits
+	$(CARGO) build --workspace --locked --bins --examples
+	@$(BUILT)/examples/demo $(BUILT)/machinewright $(if $(filter-out 0,$(ONCE)),--once)
+
+test: ## Unit tests, and end-to-end tests on a real API server and a simulated cloud
+	$(TEST)
+
+test-corpus: ## Real-world files and OpenShift's CRDs, from SHARED
+	@test -d '$(SHARED)/corpus' || { echo 'No corpus in $(SHARED): set SHARED.' >&2; exit 1; }
+	MACHINEWRIGHT_SHARED='$(abspath $(SHARED))' $(TEST) --ignored corpus::
+
+test-cluster: ## With the real controller manager, scheduler, kubeadm and autoscaler
+ifndef MACHINEWRIGHT_AUTOSCALER
+	@echo 'SKIPPED: the autoscaler tests. Set MACHINEWRIGHT_AUTOSCALER to its binary.'
+endif
+	$(TEST) --ignored cluster:: $(if $(MACHINEWRIGHT_AUTOSCALER),,--skip autoscaler)
+
+# Scenarios under OpenShift's CRDs run only where the corpus is.
+test-openstack: ## Core scenarios and simulator conformance on real OpenStack, started in LAB
+	tests/lab/openstack status '$(LAB)' >/dev/null 2>&1 || tests/lab/openstack up '$(LAB)'
+	MACHINEWRIGHT_LAB='$(abspath $(LAB))' MACHINEWRIGHT_SHARED='$(abspath $(SHARED))' \
+	$(TEST) --include-ignored '$(SCENARIOS)' conformance --skip ::sim_ --skip cloudstack \
+	    --skip cluster:: $(if $(wildcard $(SHARED)/corpus),,--skip corpus::)
+
+lab-down: ## Stop the OpenStack in LAB
+	tests/lab/openstack down '$(LAB)'
+
+lint: ## rustfmt and clippy; shellcheck, ruff and mypy for the scripts
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
+	shellcheck .ci/run tests/lab/kubernetes tests/lab/openstack
+	ruff check --no-cache tests/lab
+	ruff format --no-cache --check tests/lab
+	mypy --config-file tests/lab/pyproject.toml --cache-dir target/mypy tests/lab/openstack.d
