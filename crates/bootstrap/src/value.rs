@@ -1,7 +1,10 @@
 //! The data that a template sees, in the shapes that Go would give it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 /// A Go value, cheap to clone. Build one with [`record!`](crate::record) and [`ToValue`].
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +24,55 @@ pub enum Value {
     Pointer(Option<Arc<Value>>),
     /// A function without arguments, for `call`, and its result.
     Function(Arc<Value>),
+}
+
+impl Value {
+    pub(crate) fn is_true(&self) -> bool {
+        match self {
+            Self::Missing => false,
+            Self::Bool(truth) => *truth,
+            Self::Int(number) => *number != 0,
+            Self::Float(number) => *number != 0.0,
+            Self::String(text) => !text.is_empty(),
+            Self::List(items) => !items.is_empty(),
+            Self::Map(map) => !map.is_empty(),
+            Self::Pointer(target) => target.is_some(),
+            Self::Struct(_) | Self::Function(_) => true,
+        }
+    }
+
+    /// What a pointer points at; anything else is itself.
+    pub(crate) fn target(&self) -> &Self {
+        match self {
+            Self::Pointer(Some(target)) => target.target(),
+            other => other,
+        }
+    }
+}
+
+/// Go's `%v`, except that a pointer shows its target where Go would show an address.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing | Self::Pointer(None) => f.write_str("<nil>"),
+            Self::Bool(truth) => write!(f, "{truth}"),
+            Self::Int(number) => write!(f, "{number}"),
+            Self::Float(number) => write!(f, "{number}"),
+            Self::String(text) => f.write_str(text),
+            Self::List(items) => write!(f, "[{}]", items.iter().format(" ")),
+            Self::Map(map) => {
+                let entries = map.iter().map(|(key, value)| format!("{key}:{value}"));
+                write!(f, "map[{}]", entries.format(" "))
+            }
+            Self::Struct(fields) => write!(
+                f,
+                "{{{}}}",
+                fields.iter().map(|(_, value)| value).format(" ")
+            ),
+            Self::Pointer(Some(target)) => write!(f, "{target}"),
+            Self::Function(_) => f.write_str("<func>"),
+        }
+    }
 }
 
 /// Builds a [`Value::Struct`] from Go field names and anything that is [`ToValue`].
