@@ -18,6 +18,10 @@ pub enum Error {
     UnknownPostprocessor,
     #[error("{0} bytes are over the limit of {MAX_BYTES}")]
     TooLarge(usize),
+    #[error(
+        "it takes {encoded} bytes as base64, and the cloud accepts {limit}; shorten it, or let the server fetch the rest"
+    )]
+    Oversize { encoded: usize, limit: usize },
     #[error("a template must be UTF-8; convert it, or add the key disableTemplating")]
     NotUtf8,
     #[error(transparent)]

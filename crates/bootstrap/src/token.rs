@@ -29,6 +29,10 @@ impl Token {
         random_text(ID_LENGTH)
     }
 
+    pub fn is_id(text: &str) -> bool {
+        text.len() == ID_LENGTH && text.bytes().all(|byte| ALPHABET.contains(&byte))
+    }
+
     /// A fresh secret under this ID.
     pub fn generate(id: &str) -> Self {
         Self {
@@ -108,6 +112,16 @@ mod tests {
             );
             assert!(!format!("{:?}", token.secret).contains(secret));
         }
+    }
+
+    #[test]
+    fn only_an_id_is_an_id() {
+        assert!(Token::is_id(&Token::new_id()));
+        assert!(
+            !["", "abc12", "ABC123", "/../ab"]
+                .into_iter()
+                .any(Token::is_id)
+        );
     }
 
     #[test]

@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::alphabet;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
 
+use crate::Error;
+
 /// Accepts what Go's decoder does.
 const LENIENT: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
@@ -32,6 +34,14 @@ impl UserData {
             _ => STANDARD.encode(&self.0),
         }
     }
+
+    /// Refuses what is longer than `limit` once encoded. A cloud's own refusal may repeat the data.
+    pub fn fit(self, limit: usize) -> Result<Self, Error> {
+        match self.encoded().len() {
+            encoded if encoded > limit => Err(Error::Oversize { encoded, limit }),
+            _ => Ok(self),
+        }
+    }
 }
 
 impl fmt::Debug for UserData {
@@ -56,6 +66,18 @@ mod tests {
         for (bytes, encoded) in cases {
             assert_eq!(UserData::new(bytes).encoded(), encoded);
         }
+    }
+
+    #[test]
+    fn the_limit_counts_encoded_bytes() {
+        assert!(UserData::new("###").fit(4).is_ok());
+        assert_eq!(
+            UserData::new("####").fit(4),
+            Err(Error::Oversize {
+                encoded: 8,
+                limit: 4
+            })
+        );
     }
 
     #[test]

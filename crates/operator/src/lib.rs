@@ -4,5 +4,6 @@ mod credentials;
 mod node;
 mod run;
 pub mod runtime;
+pub mod userdata;
 
 pub use run::run;

@@ -8,6 +8,7 @@ use clap::ArgAction;
 use operator::runtime::{
     Controllers, Election, Key, SecretNamespaces, Settings, Timing, positive_duration,
 };
+use operator::userdata::JoinSettings;
 use prometheus_client::registry::Registry;
 
 use super::{Outcome, WrongUsage};
@@ -51,6 +52,8 @@ pub(crate) struct Args {
     cloud: CloudFlags,
     #[command(flatten)]
     timing: Timing,
+    #[command(flatten)]
+    join: JoinSettings,
 }
 
 #[derive(clap::Args)]
@@ -106,6 +109,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         health_addresses: args.health_addr.0,
         metrics_addresses: args.metrics_bind_address.0,
         timing: args.timing,
+        join: args.join,
     };
     let mut registry = Registry::default();
     let metrics = cloud::http::Metrics::register(&mut registry);

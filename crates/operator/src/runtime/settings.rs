@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::{Controllers, Key};
+use crate::userdata::JoinSettings;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -18,6 +19,7 @@ pub struct Settings {
     pub health_addresses: Vec<SocketAddr>,
     pub metrics_addresses: Vec<SocketAddr>,
     pub timing: Timing,
+    pub join: JoinSettings,
 }
 
 /// Where a Machine may name Secrets, besides its own namespace.
