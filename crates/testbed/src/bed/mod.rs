@@ -1,0 +1,233 @@
+//! What a running scenario has at hand.
+
+mod ending;
+mod manifests;
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use self::manifests::{CREDENTIALS, Draft, USER_DATA};
+use crate::audit::Declared;
+use crate::guests::Kubelets;
+use crate::kubernetes::install;
+use crate::operator::Launch;
+use crate::{
+    Call, Cloud, Cluster, ControlPlane, Guest, Guests, Kind, Object, OpenStack, Operator, Output,
+    Proxy, Resource, Server, State, command, documents, eventually, program, unique, until,
+};
+
+pub struct Bed {
+    /// Unique to this test. It is the cluster label, and starts every [`Self::name`].
+    pub id: String,
+    /// An administrator's client, in the test's namespace.
+    pub cluster: Cluster,
+    pub cloud: Arc<dyn Cloud>,
+    pub proxy: Proxy,
+    pub guests: Arc<Guests>,
+    pub operator: Arc<Operator>,
+    pub plane: Arc<ControlPlane>,
+    operators: Mutex<Vec<Arc<Operator>>>,
+    declared: Mutex<Declared>,
+    canaries: Mutex<Vec<String>>,
+    /// The namespace that the shipped RBAC is written for.
+    rbac_home: String,
+    dir: TempDir,
+}
+
+impl Bed {
+    pub(crate) async fn new(
+        id: String,
+        plane: Arc<ControlPlane>,
+        cluster: Cluster,
+        kubelets: &Kubelets,
+        launch: Launch,
+        rbac_home: &str,
+        dir: TempDir,
+    ) -> Self {
+        let operator = Arc::new(Operator::new(launch, dir.path().join("operator.log")));
+        let bed = Self {
+            id,
+            cluster,
+            cloud: kubelets.cloud.clone(),
+            proxy: kubelets.proxy.clone(),
+            guests: kubelets.guests.clone(),
+            operators: vec![operator.clone()].into(),
+            operator,
+            plane,
+            declared: Mutex::default(),
+            canaries: Mutex::default(),
+            rbac_home: rbac_home.to_owned(),
+            dir,
+        };
+        bed.create_secrets().await;
+        bed
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.cluster.namespace()
+    }
+
+    /// `short` made unique. Nodes and a real cloud are shared, so whatever goes there needs it.
+    pub fn name(&self, short: &str) -> String {
+        format!("{}-{short}", self.id)
+    }
+
+    /// The Node that the guest of this Machine registers.
+    pub fn node(&self, machine: &Object) -> Object {
+        self.cluster.object(Kind::NODE, &machine.name)
+    }
+
+    pub fn openstack(&self) -> &OpenStack {
+        self.cloud_as()
+    }
+
+    pub fn cloud_as<T: Cloud>(&self) -> &T {
+        let cloud: &dyn Any = &*self.cloud;
+        cloud.downcast_ref().expect("the scenario's kind of cloud")
+    }
+
+    /// Waits until exactly one server has the Machine's name, and returns it.
+    pub async fn server(&self, machine: &Object) -> Server {
+        eventually(&format!("{} has one server", machine.name), async || {
+            let mut servers = self.cloud.servers().await;
+            servers.retain(|server| server.name == machine.name);
+            servers.pop().filter(|_| servers.is_empty())
+        })
+        .await
+    }
+
+    /// Waits until a server is in this state, and returns it.
+    pub async fn server_reaches(&self, id: &str, state: State) -> Server {
+        eventually(&format!("server {id} is {state:?}"), async || {
+            let mut servers = self.cloud.servers().await.into_iter();
+            servers.find(|server| server.id == id && server.state == state)
+        })
+        .await
+    }
+
+    /// The resources of one kind, such as `port`, that carry this namespace's mark.
+    pub async fn marked(&self, kind: &str) -> Vec<Resource> {
+        let mut resources = self.cloud.resources().await;
+        resources.retain(|resource| resource.kind == kind && self.has_marked(resource));
+        resources
+    }
+
+    /// Fails if anything in the cloud carries this namespace's mark. Unlike the audit it does not
+    /// wait, so it shows that nothing outlasted a finalizer.
+    pub async fn assert_nothing_left(&self) {
+        let mut left = self.cloud.resources().await;
+        left.retain(|resource| self.has_marked(resource));
+        assert_eq!(left, [], "the cloud is not empty");
+    }
+
+    fn has_marked(&self, resource: &Resource) -> bool {
+        (resource.mark.as_ref()).is_some_and(|mark| mark.namespace == self.namespace())
+    }
+
+    /// Starts somebody else's server, which must stay as it is. It registers no Node.
+    pub async fn stranger(&self, name: &str) -> Server {
+        let id = self.cloud.launch(name).await;
+        self.guests.set(&id, Guest::Absent);
+        let server = self.server_reaches(&id, State::Running).await;
+        self.protect(&id).await;
+        server
+    }
+
+    /// Has the audit check that a resource is still as it is now.
+    pub async fn protect(&self, id: &str) {
+        let resource = self
+            .cloud
+            .resources()
+            .await
+            .into_iter()
+            .find(|r| r.id == id);
+        let resource = resource.expect("a resource with this test's ID in its name");
+        self.declared.lock().protected.push(resource);
+    }
+
+    /// Allows the operator to change or delete a resource that it did not make, such as an
+    /// adopted server and its ports. The audit objects to any other such write.
+    pub fn hand_over(&self, id: &str) {
+        self.declared.lock().handed_over.insert(id.to_owned());
+    }
+
+    /// Has the audit check that `secret` shows in no log, Event or status.
+    pub fn keep_secret(&self, secret: &str) {
+        self.canaries.lock().push(secret.to_owned());
+    }
+
+    /// Lets the operator look at the cloud several more times. Follow it with a check that
+    /// something has not happened.
+    pub async fn let_operator_look(&self) {
+        self.proxy.sees(3, Call::ListServers).await;
+    }
+
+    /// Starts a second operator with the flags of the first.
+    pub async fn replica(&self) -> Arc<Operator> {
+        let log = self.dir.path().join(format!("replica-{}.log", unique(4)));
+        let replica = Arc::new(self.operator.replica(log));
+        self.operators.lock().push(replica.clone());
+        replica.start().await;
+        replica
+    }
+
+    /// Grants the operator more shipped RBAC, from a path within the repository.
+    pub async fn grant(&self, path: &str) {
+        install::rbac(&self.cluster, &self.rbac_home, documents(path)).await;
+    }
+
+    /// Writes a scratch file, and returns its path.
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let path = self.dir.path().join(name);
+        std::fs::write(&path, contents).expect("a scratch file");
+        path.display().to_string()
+    }
+
+    /// The path of an administrator's kubeconfig for the test's namespace.
+    pub fn kubeconfig(&self) -> PathBuf {
+        let path = self.dir.path().join("kubeconfig");
+        if !path.exists() {
+            let token = self.plane.admin_token();
+            self.file("kubeconfig", self.plane.kubeconfig(token, self.namespace()));
+        }
+        path
+    }
+
+    /// Runs another command of the binary, as an administrator in the test's namespace.
+    pub async fn machinewright(&self, arguments: &[&str]) -> Output {
+        self.run(self.operator.binary(), arguments, "").await
+    }
+
+    pub async fn kubectl(&self, arguments: &[&str]) -> Output {
+        self.run(program("kubectl"), arguments, "").await
+    }
+
+    /// Pipes a manifest into `kubectl apply`, and returns a handle to the object.
+    pub async fn apply(&self, manifest: &Value) -> Object {
+        let (kubectl, text) = (program("kubectl"), manifest.to_string());
+        self.run(kubectl, &["apply", "-f", "-"], &text)
+            .await
+            .success();
+        self.cluster.object_for(manifest)
+    }
+
+    async fn run(&self, program: PathBuf, arguments: &[&str], input: &str) -> Output {
+        let mut command = command(program);
+        command.args(arguments).env("KUBECONFIG", self.kubeconfig());
+        Output::of(command, input).await
+    }
+
+    /// Destroys a server behind the operator's back, and waits until it is gone.
+    pub async fn destroy(&self, id: &str) {
+        self.cloud.destroy(id).await;
+        until(&format!("server {id} is gone"), async || {
+            self.cloud.servers().await.iter().all(|s| s.id != id)
+        })
+        .await;
+    }
+}

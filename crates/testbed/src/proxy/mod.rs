@@ -1,0 +1,187 @@
+//! Stands between the operator and a cloud: logs every request, injects faults, adds boot time.
+//!
+//! Each service is mounted under a name, so a request reads `POST /compute/v2.1/servers`.
+
+mod forward;
+mod rules;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+pub use self::rules::{Pattern, Refusal, Rule, When};
+use crate::pki::Authority;
+use crate::until;
+
+/// What a request does, in words that fit every cloud.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Login,
+    ListServers,
+    ReadServer,
+    /// Any other request that changes nothing.
+    Read,
+    CreateServer,
+    /// Makes anything but a server.
+    Create,
+    DeleteServer,
+    /// Any other change or deletion.
+    Change,
+}
+
+impl Call {
+    pub fn creates(self) -> bool {
+        matches!(self, Self::CreateServer | Self::Create)
+    }
+
+    pub fn writes(self) -> bool {
+        self.creates() || matches!(self, Self::DeleteServer | Self::Change)
+    }
+}
+
+/// What the proxy needs to know of a cloud's API.
+pub(crate) trait Dialect: Send + Sync {
+    fn classify(&self, line: &str) -> Call;
+    /// The ID of the existing resource that a write changes.
+    fn target(&self, line: &str) -> Option<String>;
+    /// The body with which the cloud would give this status.
+    fn error(&self, status: u16) -> Value;
+    /// Points the URLs in a reply at the proxy, and hides that a server has booted.
+    fn adjust_reply(&self, proxy: &Proxy, request: &Request, reply: &mut Value);
+    fn adjust_url(&self, url: String) -> String {
+        url
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub call: Call,
+    /// The method, a space, the path and the query. A form's fields count as the query.
+    pub line: String,
+    /// The ID of the existing resource that it is about.
+    pub target: Option<String>,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub at: Instant,
+    /// Whether it was passed to the cloud.
+    pub forwarded: bool,
+    /// What the cloud answered, even if the client was told something else.
+    pub reply: Option<Reply>,
+}
+
+impl Request {
+    /// The body, or null if it is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Reply {
+    /// The body, or null if it is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+}
+
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>);
+
+struct Shared {
+    url: String,
+    ca: Option<String>,
+    dialect: Box<dyn Dialect>,
+    http: reqwest::Client,
+    mounts: Mutex<HashMap<String, String>>,
+    rules: Mutex<Vec<Rule>>,
+    log: Mutex<Vec<Request>>,
+    boots: Mutex<Boots>,
+}
+
+#[derive(Default)]
+struct Boots {
+    time: Duration,
+    /// When each server was first seen running, or `None` once it was shown to run.
+    since: HashMap<String, Option<Instant>>,
+}
+
+impl Proxy {
+    pub(crate) async fn start(dialect: impl Dialect + 'static, tls: bool) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
+        let address = listener.local_addr().expect("an address");
+        let authority = tls.then(|| Authority::new("cloud"));
+        let proxy = Self(Arc::new(Shared {
+            url: format!("{}://{address}", if tls { "https" } else { "http" }),
+            ca: authority.as_ref().map(Authority::certificate_pem),
+            dialect: Box::new(dialect),
+            http: crate::http_client(),
+            mounts: Mutex::default(),
+            rules: Mutex::default(),
+            log: Mutex::default(),
+            boots: Mutex::default(),
+        }));
+        tokio::spawn(forward::serve(proxy.clone(), listener, authority));
+        proxy
+    }
+
+    /// Serves `upstream` under `/name`, and returns the URL that stands for it.
+    pub fn mount(&self, name: &str, upstream: &str) -> String {
+        let upstream = upstream.trim_end_matches('/').to_owned();
+        self.0.mounts.lock().insert(name.to_owned(), upstream);
+        format!("{}/{name}", self.0.url)
+    }
+
+    /// The CA that signed the proxy's certificate, as PEM, if it speaks TLS.
+    pub fn ca(&self) -> Option<&str> {
+        self.0.ca.as_deref()
+    }
+
+    /// Begins a fault rule. Of the rules that match a request, the oldest applies.
+    pub fn on(&self, pattern: impl Into<Pattern>) -> When {
+        When::new(self.clone(), pattern.into())
+    }
+
+    pub fn requests(&self, pattern: impl Into<Pattern>) -> Vec<Request> {
+        let (pattern, log) = (pattern.into(), self.0.log.lock());
+        log.iter().filter(|r| pattern.matches(r)).cloned().collect()
+    }
+
+    pub fn count(&self, pattern: impl Into<Pattern>) -> usize {
+        let (pattern, log) = (pattern.into(), self.0.log.lock());
+        log.iter().filter(|r| pattern.matches(r)).count()
+    }
+
+    /// Waits for `count` more requests of this pattern.
+    pub async fn sees(&self, count: usize, pattern: impl Into<Pattern>) {
+        let pattern = pattern.into();
+        let wanted = self.count(pattern.clone()) + count;
+        let what = format!("the cloud gets {count} more of {pattern}");
+        until(&what, async || self.count(pattern.clone()) >= wanted).await;
+    }
+
+    /// Shows servers as booting for this much longer than they do. `Duration::MAX` holds them
+    /// there, until a later call with `Duration::ZERO`.
+    pub fn boot_time(&self, time: Duration) {
+        self.0.boots.lock().time = time;
+    }
+
+    /// Whether a server that in truth runs is still to be shown as booting.
+    pub(crate) fn is_booting(&self, id: &str) -> bool {
+        let Boots { time, since } = &mut *self.0.boots.lock();
+        let since = since.entry(id.to_owned()).or_insert(Some(Instant::now()));
+        since.take_if(|since| since.elapsed() >= *time);
+        since.is_some()
+    }
+}

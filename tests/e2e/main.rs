@@ -1,0 +1,30 @@
+//! End-to-end tests: the built binary, a real API server and a cloud. See `docs/testing.md`.
+
+#![allow(
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a panic is how a test fails"
+)]
+
+/// Makes a test for each cloud out of each `async fn name(bed: &Bed)` of the calling module.
+macro_rules! on_every_cloud {
+    ($($name:ident),+ $(,)?) => {
+        on_every_cloud!(@openstack OpenStack $($name)+);
+    };
+    (@$cloud:ident $platform:ident $($name:ident)+) => {
+        mod $cloud {
+            $(#[test]
+            fn $name() {
+                crate::scenario().on(testbed::Platform::$platform).run(super::$name);
+            })+
+        }
+    };
+}
+
+mod harness;
+
+fn scenario() -> testbed::Scenario {
+    testbed::Scenario::new(env!("CARGO_BIN_EXE_machinewright"))
+}
