@@ -1,3 +1,6 @@
 //! Machines on OpenStack.
 
 pub mod spec;
+
+pub mod client;
+pub mod credentials;

@@ -1,5 +1,6 @@
 //! Requests and replies, whole and in memory.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,7 +9,7 @@ use http::{HeaderMap, Method, StatusCode};
 use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use url::Url;
 
 use crate::{Error, Result};
@@ -78,7 +79,13 @@ impl Reply {
 
     /// Decodes the body. The error says where decoding stopped, and quotes nothing.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_slice(&self.body).map_err(|error| {
+        self.json_with(PhantomData)
+    }
+
+    /// Like [`Self::json`], for a shape that is known only at run time.
+    pub fn json_with<'de, S: DeserializeSeed<'de>>(&'de self, seed: S) -> Result<S::Value> {
+        let mut json = serde_json::Deserializer::from_slice(&self.body);
+        seed.deserialize(&mut json).map_err(|error| {
             Error::transient(format!(
                 "the reply ({}) is not the JSON expected, at line {} column {}",
                 self.status,

@@ -29,8 +29,10 @@ const MAX_SILENT_PAUSE: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Limiter {
     settings: Settings,
-    services: Arc<Mutex<HashMap<&'static str, Arc<Mutex<Gate>>>>>,
+    services: Arc<Mutex<HashMap<&'static str, SharedGate>>>,
 }
+
+type SharedGate = Arc<Mutex<Gate>>;
 
 struct Gate {
     queue: Queue<Arc<Notify>>,
@@ -70,7 +72,7 @@ impl Limiter {
         }
     }
 
-    fn gate(&self, service: &'static str) -> Arc<Mutex<Gate>> {
+    fn gate(&self, service: &'static str) -> SharedGate {
         let mut services = self.services.lock();
         let gate = services.entry(service).or_insert_with(|| {
             Arc::new(Mutex::new(Gate {
@@ -102,7 +104,7 @@ enum Step {
 
 /// A place in a queue, left on drop.
 struct Place {
-    gate: Arc<Mutex<Gate>>,
+    gate: SharedGate,
     ticket: Ticket,
 }
 
@@ -143,7 +145,7 @@ impl Drop for Place {
 
 /// One request in flight.
 pub(super) struct Permit {
-    gate: Arc<Mutex<Gate>>,
+    gate: SharedGate,
     granted: Instant,
 }
 

@@ -1,0 +1,246 @@
+//! Nova.
+
+mod types;
+
+use std::collections::BTreeMap;
+
+use cloud::http::Effect;
+use cloud::{Error, Result};
+use http::Method;
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::call::Call;
+use super::microversion::Microversion;
+use super::{Service, Session, wire};
+pub use types::*;
+
+const TAGS_AT_CREATE: Microversion = Microversion(2, 52);
+const TAG_FILTERS: Microversion = Microversion(2, 26);
+
+#[derive(Clone, Copy)]
+pub struct Compute<'a>(pub(super) &'a Session);
+
+impl<'a> Compute<'a> {
+    /// Returns the new server's ID.
+    pub async fn create_server(self, server: &NewServer) -> Result<String> {
+        if !server.tags.is_empty() {
+            self.version()
+                .await?
+                .require(TAGS_AT_CREATE, "creating a server with tags")?;
+        }
+        let user_data = server
+            .user_data
+            .as_ref()
+            .map_or("", |data| data.expose_secret());
+        let call = self
+            .call("create_server", Method::POST, &["servers"])
+            .await?;
+        let call = call.body(server.to_json()).hiding(user_data);
+        Ok(call.one::<wire::Reference>("server").await?.id)
+    }
+
+    pub async fn server(self, id: &'a str) -> Result<Server> {
+        let call = self
+            .call("get_server", Method::GET, &["servers", id])
+            .await?;
+        let server: Server = call.one("server").await?;
+        if server.id.is_empty() {
+            return Err(Error::transient("get server: the reply holds no server"));
+        }
+        Ok(server)
+    }
+
+    /// The servers that have at least one of `tags`.
+    pub async fn servers_tagged(self, tags: &[String]) -> Result<ServerList> {
+        self.version()
+            .await?
+            .require(TAG_FILTERS, "listing servers by tag")?;
+        let tagged = |server: &Server| server.tags.iter().any(|tag| tags.contains(tag));
+        self.servers("tags-any", tags.join(","), tagged).await
+    }
+
+    /// Every server of the project that changed, deleted ones too: a tag filter would hide those.
+    pub async fn servers_changed_since(self, time: Timestamp) -> Result<ServerList> {
+        self.servers("changes-since", format!("{time:.0}"), |_| true)
+            .await
+    }
+
+    pub async fn servers_with_prefix(self, prefix: &str) -> Result<ServerList> {
+        let named = |server: &Server| server.name.starts_with(prefix);
+        self.servers("name", prefix_pattern(prefix), named).await
+    }
+
+    async fn servers(
+        self,
+        key: &'static str,
+        value: String,
+        keep: impl Fn(&Server) -> bool,
+    ) -> Result<ServerList> {
+        let call = self
+            .call("list_servers", Method::GET, &["servers", "detail"])
+            .await?;
+        let keep = |server| Ok(Some(server).filter(&keep));
+        let (servers, listed_at) = call.query(key, value).pages("servers", keep).await?;
+        Ok(ServerList { servers, listed_at })
+    }
+
+    pub async fn delete_server(self, id: &'a str) -> Result<()> {
+        self.call("delete_server", Method::DELETE, &["servers", id])
+            .await?
+            .done()
+            .await
+    }
+
+    /// Ends a server that is only soft-deleted.
+    pub async fn force_delete_server(self, id: &'a str) -> Result<()> {
+        let call = self
+            .call(
+                "force_delete_server",
+                Method::POST,
+                &["servers", id, "action"],
+            )
+            .await?;
+        call.body(json!({"forceDelete": null}))
+            .effect(Effect::IdempotentWrite)
+            .done()
+            .await
+    }
+
+    pub async fn add_tag(self, id: &'a str, tag: &'a str) -> Result<()> {
+        self.call("tag_server", Method::PUT, &["servers", id, "tags", tag])
+            .await?
+            .done()
+            .await
+    }
+
+    pub async fn merge_metadata(self, id: &'a str, items: &BTreeMap<String, String>) -> Result<()> {
+        let call = self
+            .call(
+                "set_server_metadata",
+                Method::POST,
+                &["servers", id, "metadata"],
+            )
+            .await?;
+        call.body(json!({"metadata": items}))
+            .effect(Effect::IdempotentWrite)
+            .done()
+            .await
+    }
+
+    /// The last `lines` of the console log, or all of it. The text is the guest's, unfiltered.
+    pub async fn console(self, id: &'a str, lines: Option<u32>) -> Result<String> {
+        let call = self
+            .call("get_console", Method::POST, &["servers", id, "action"])
+            .await?;
+        let body = json!({"os-getConsoleOutput": {"length": lines}});
+        call.body(body).effect(Effect::Read).one("output").await
+    }
+
+    /// An older Nova leaves `extra_specs` out; see [`Self::extra_specs`].
+    pub async fn flavors(self) -> Result<Vec<Flavor>> {
+        self.call("list_flavors", Method::GET, &["flavors", "detail"])
+            .await?
+            .all("flavors")
+            .await
+    }
+
+    pub async fn flavor(self, id: &'a str) -> Result<Flavor> {
+        self.call("get_flavor", Method::GET, &["flavors", id])
+            .await?
+            .one("flavor")
+            .await
+    }
+
+    /// Costs a request only if the flavor came without them.
+    pub async fn extra_specs(self, flavor: &'a Flavor) -> Result<BTreeMap<String, String>> {
+        if let Some(specs) = &flavor.extra_specs {
+            return Ok(specs.clone());
+        }
+        let path = ["flavors", &flavor.id, "os-extra_specs"];
+        self.call("get_extra_specs", Method::GET, &path)
+            .await?
+            .one("extra_specs")
+            .await
+    }
+
+    /// Each zone's name, and whether it is available.
+    pub async fn zones(self) -> Result<BTreeMap<String, bool>> {
+        let call = self
+            .call("list_zones", Method::GET, &["os-availability-zone"])
+            .await?;
+        let zones = call.all("availabilityZoneInfo").await?;
+        Ok(zones
+            .into_iter()
+            .map(wire::Zone::name_and_availability)
+            .collect())
+    }
+
+    pub async fn limits(self) -> Result<Limits> {
+        let call = self.call("get_limits", Method::GET, &["limits"]).await?;
+        let limits: wire::Limits = call.one("limits").await?;
+        Ok(Limits {
+            instances: limits.allowance("maxTotalInstances", "totalInstancesUsed"),
+            cores: limits.allowance("maxTotalCores", "totalCoresUsed"),
+            ram_mib: limits.allowance("maxTotalRAMSize", "totalRAMUsed"),
+        })
+    }
+
+    pub async fn server_groups(self) -> Result<Vec<ServerGroup>> {
+        let call = self
+            .call("list_server_groups", Method::GET, &["os-server-groups"])
+            .await?;
+        call.all("server_groups").await
+    }
+
+    pub async fn server_group(self, id: &'a str) -> Result<ServerGroup> {
+        let call = self
+            .call("get_server_group", Method::GET, &["os-server-groups", id])
+            .await?;
+        call.one("server_group").await
+    }
+
+    pub async fn create_server_group(self, name: &str, policy: &str) -> Result<ServerGroup> {
+        let call = self
+            .call("create_server_group", Method::POST, &["os-server-groups"])
+            .await?;
+        let body = json!({"server_group": {"name": name, "policies": [policy]}});
+        call.body(body).one("server_group").await
+    }
+
+    async fn version(self) -> Result<Microversion> {
+        self.0.login.compute_version.get(self.0).await
+    }
+
+    async fn call(
+        self,
+        operation: &'static str,
+        method: Method,
+        path: &[&'a str],
+    ) -> Result<Call<'a>> {
+        let version = self.version().await?;
+        Ok(Call::new(self.0, Service::Compute, operation, method, path).microversion(version))
+    }
+}
+
+/// Nova takes `name` as a regular expression. It escapes `|` itself, with some databases only.
+fn prefix_pattern(prefix: &str) -> String {
+    let mut pattern = String::from("^");
+    for c in prefix.chars() {
+        match c {
+            '|' => pattern.push('.'),
+            _ if r"\.^$*+?()[]{}".contains(c) => pattern.extend(['\\', c]),
+            _ => pattern.push(c),
+        }
+    }
+    pattern
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_is_text_in_a_pattern() {
+        assert_eq!(super::prefix_pattern("a.b-(1)|x"), r"^a\.b-\(1\).x");
+    }
+}

@@ -1,0 +1,227 @@
+//! Keystone: one token for a set of credentials, fetched once however many ask.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cloud::http::{Client, Lane, Limiter, Reply, Request};
+use cloud::{Class, Error, Result};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderValue, Method};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::call::{AUTH_TOKEN, JSON};
+use super::catalog::{Catalog, CatalogEntry};
+use super::microversion::Negotiation;
+use super::session::Lookups;
+use super::wire::{self, Keyed};
+use super::{Account, Options, fault};
+use crate::credentials::{Credentials, Proof};
+
+const SUBJECT_TOKEN: &str = "x-subject-token";
+/// A refusal is remembered this many times longer than an outage: it counts toward a lockout.
+const REFUSAL_FACTOR: u32 = 10;
+const MAX_TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A token, and what came with it.
+pub(super) struct Grant {
+    pub(super) token: HeaderValue,
+    pub(super) account: Arc<Account>,
+    pub(super) catalog: Catalog,
+    renew_at: Instant,
+    expires_at: Instant,
+}
+
+pub(super) struct Login {
+    pub(super) http: Client,
+    pub(super) lookups: Lookups,
+    pub(super) compute_version: Negotiation,
+    credentials: Credentials,
+    options: Options,
+    limiter: Limiter,
+    current: Mutex<Option<Arc<Grant>>>,
+    /// Held while logging in.
+    setback: tokio::sync::Mutex<Option<Setback>>,
+}
+
+/// A failure that is repeated to callers for a while, instead of logging in again.
+struct Setback {
+    error: Error,
+    pause: Duration,
+    since: Instant,
+}
+
+impl Login {
+    pub(super) fn new(credentials: &Credentials, options: &Options) -> Result<Self> {
+        let (url, tls) = (&credentials.identity_url, &credentials.tls);
+        Ok(Self {
+            http: Client::new(url, tls, &options.http, options.metrics.clone())?,
+            lookups: Lookups::new(options.lookup_ttl),
+            compute_version: Negotiation::default(),
+            credentials: credentials.clone(),
+            options: options.clone(),
+            limiter: Limiter::new(&options.http),
+            current: Mutex::default(),
+            setback: tokio::sync::Mutex::default(),
+        })
+    }
+
+    pub(super) async fn grant(&self) -> Result<Arc<Grant>> {
+        let now = Instant::now();
+        let current = self.current.lock().clone();
+        match current {
+            Some(grant) if now < grant.renew_at => Ok(grant),
+            // One caller renews; the others, and that one if it fails, go on with the old token.
+            Some(grant) if now < grant.expires_at => match self.setback.try_lock() {
+                Ok(mut setback) => Ok(self
+                    .renew(Some(&grant), &mut setback)
+                    .await
+                    .unwrap_or(grant)),
+                Err(_) => Ok(grant),
+            },
+            stale => {
+                self.renew(stale.as_ref(), &mut *self.setback.lock().await)
+                    .await
+            }
+        }
+    }
+
+    /// A successor for a token that a service has rejected.
+    pub(super) async fn replace(&self, rejected: &Arc<Grant>) -> Result<Arc<Grant>> {
+        self.renew(Some(rejected), &mut *self.setback.lock().await)
+            .await
+    }
+
+    /// A service has rejected a new token too, so more logins would not help for now.
+    pub(super) async fn rest(&self, error: &Error) {
+        self.note_failure(error, &mut *self.setback.lock().await);
+    }
+
+    async fn renew(
+        &self,
+        stale: Option<&Arc<Grant>>,
+        setback: &mut Option<Setback>,
+    ) -> Result<Arc<Grant>> {
+        let current = self.current.lock().clone();
+        if let Some(current) = current
+            && stale.is_none_or(|stale| !Arc::ptr_eq(stale, &current))
+        {
+            return Ok(current);
+        }
+        if let Some(setback) = setback.as_ref().filter(|setback| setback.holds()) {
+            return Err(setback.error.clone());
+        }
+        let result = self.log_in().await.map(Arc::new);
+        match &result {
+            Ok(grant) => {
+                *setback = None;
+                *self.current.lock() = Some(grant.clone());
+            }
+            Err(error) => self.note_failure(error, setback),
+        }
+        result
+    }
+
+    fn note_failure(&self, error: &Error, setback: &mut Option<Setback>) {
+        let shortest = self.options.retry_min;
+        let pause = match setback {
+            Some(setback) if setback.holds() => return,
+            _ if error.class != Class::Waiting => shortest,
+            Some(last) if last.error.class == Class::Waiting => last.pause.saturating_mul(2),
+            _ => shortest.saturating_mul(REFUSAL_FACTOR),
+        };
+        *setback = Some(Setback {
+            error: error.clone(),
+            pause: pause.min(self.options.retry_max),
+            since: Instant::now(),
+        });
+    }
+
+    async fn log_in(&self) -> Result<Grant> {
+        let credentials = &self.credentials;
+        let url = wire::join(&credentials.identity_url, &["auth", "tokens"]);
+        let mut request = Request::new("identity", "login", Method::POST, url);
+        // Nothing is lost if a token is issued twice.
+        request.effect = cloud::http::Effect::Read;
+        request.headers.insert(ACCEPT, JSON);
+        let secret = credentials.secret.expose_secret();
+        match &credentials.proof {
+            Proof::Exchange(body) => {
+                request.headers.insert(CONTENT_TYPE, JSON);
+                request.body = body.expose_secret().to_owned().into();
+            }
+            Proof::ScopedToken => {
+                request.method = Method::GET;
+                request.headers.insert(AUTH_TOKEN, token_header(secret)?);
+                request.headers.insert(SUBJECT_TOKEN, token_header(secret)?);
+            }
+        }
+        let interpret = |reply: &Reply| match reply.status.is_success() {
+            true => self.read_grant(reply),
+            false => Err(fault::of_login(reply, secret)),
+        };
+        let grant = self
+            .http
+            .send(&self.limiter, &Lane::Poll, &request, interpret)
+            .await;
+        grant.map_err(|error| error.context(format!("logging in at {}", credentials.identity_url)))
+    }
+
+    fn read_grant(&self, reply: &Reply) -> Result<Grant> {
+        let token: Token = reply.json_with(Keyed::new("token"))?.value;
+        let project = token.project.ok_or_else(|| {
+            Error::waiting("the token has no project; set auth.project_name or auth.project_id")
+        })?;
+        let text = reply.header(SUBJECT_TOKEN);
+        let text = text.ok_or_else(|| Error::transient("the reply holds no token"))?;
+        let catalog = Catalog::new(&token.catalog, &self.credentials)?;
+        let life = lifetime(
+            token.expires_at,
+            reply.date().unwrap_or_else(Timestamp::now),
+        );
+        let now = Instant::now();
+        Ok(Grant {
+            token: token_header(text)?,
+            account: Arc::new(Account {
+                identity_url: self.credentials.identity_url.to_string(),
+                region: catalog.region.clone(),
+                project_id: project.id,
+            }),
+            catalog,
+            renew_at: now + life.mul_f64(0.9),
+            expires_at: now + life,
+        })
+    }
+}
+
+impl Setback {
+    fn holds(&self) -> bool {
+        self.since.elapsed() < self.pause
+    }
+}
+
+/// A token that seems dead on arrival shows only that clocks differ. It is used until a 401.
+fn lifetime(expires_at: Option<Timestamp>, now: Timestamp) -> Duration {
+    let left = expires_at.and_then(|end| Duration::try_from(end.duration_since(now)).ok());
+    left.filter(|left| !left.is_zero())
+        .map_or(MAX_TOKEN_LIFE, |left| left.min(MAX_TOKEN_LIFE))
+}
+
+fn token_header(token: &str) -> Result<HeaderValue> {
+    let mut header = HeaderValue::from_str(token)
+        .map_err(|_| Error::waiting("auth.token holds a character that no token has"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+#[derive(Deserialize)]
+struct Token {
+    #[serde(default, deserialize_with = "wire::time")]
+    expires_at: Option<Timestamp>,
+    project: Option<wire::Reference>,
+    #[serde(default)]
+    catalog: Vec<CatalogEntry>,
+}

@@ -1,0 +1,27 @@
+//! A thin, typed OpenStack client.
+//!
+//! [`Clouds`] turns credentials into a [`Session`], which has one handle for each service. Every
+//! call is built by `call`, signed by `login`, paced by `cloud::http` and judged by `fault`.
+//! Reading or deleting what does not exist is an error of class `Gone`.
+
+pub mod balancer;
+mod call;
+mod catalog;
+mod clouds;
+pub mod compute;
+mod fault;
+mod filter;
+pub mod image;
+mod login;
+mod microversion;
+pub mod network;
+mod session;
+pub mod volume;
+mod wire;
+
+pub use catalog::Service;
+pub use clouds::{Clouds, Options};
+pub use fault::code;
+pub use filter::Filter;
+pub use session::{Account, Session};
+pub use wire::Allowance;

@@ -1,0 +1,141 @@
+//! What Neutron is sent, and what is read of its answers. What is empty or `None` is not sent.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::client::wire;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taggable {
+    Port,
+    Trunk,
+    FloatingIp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Network {
+    pub id: String,
+    #[serde(deserialize_with = "wire::or_default")]
+    pub name: String,
+    /// Their IDs.
+    pub subnets: Vec<String>,
+    #[serde(rename = "router:external")]
+    pub external: bool,
+    pub port_security_enabled: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Subnet {
+    pub id: String,
+    #[serde(deserialize_with = "wire::or_default")]
+    pub name: String,
+    pub network_id: String,
+    pub cidr: String,
+    pub ip_version: u8,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct SecurityGroup {
+    pub id: String,
+    #[serde(deserialize_with = "wire::or_default")]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct NewPort {
+    pub name: String,
+    pub description: String,
+    pub network_id: String,
+    pub admin_state_up: Option<bool>,
+    pub mac_address: Option<String>,
+    pub fixed_ips: Vec<FixedIp>,
+    pub security_groups: Vec<String>,
+    pub allowed_address_pairs: Vec<AddressPair>,
+    pub port_security_enabled: Option<bool>,
+    #[serde(rename = "binding:vnic_type")]
+    pub vnic_type: Option<String>,
+    #[serde(rename = "binding:profile")]
+    pub profile: Map<String, Value>,
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FixedIp {
+    pub subnet_id: Option<String>,
+    pub ip_address: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct AddressPair {
+    pub ip_address: String,
+    pub mac_address: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Port {
+    pub id: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub description: String,
+    pub network_id: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub device_id: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub device_owner: String,
+    #[serde(default)]
+    pub fixed_ips: Vec<FixedIp>,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    pub trunk_details: Option<TrunkDetails>,
+    pub revision_number: Option<u64>,
+    #[serde(default, deserialize_with = "wire::time")]
+    pub created_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct TrunkDetails {
+    pub trunk_id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Trunk {
+    pub id: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub name: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub description: String,
+    pub port_id: String,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    #[serde(default, deserialize_with = "wire::time")]
+    pub created_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct NewFloatingIp {
+    pub floating_network_id: String,
+    pub description: String,
+    pub port_id: Option<String>,
+    /// Choosing one needs more than a member's rights.
+    pub floating_ip_address: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct FloatingIp {
+    pub id: String,
+    pub floating_ip_address: String,
+    pub floating_network_id: String,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub description: String,
+    pub port_id: Option<String>,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    pub revision_number: Option<u64>,
+    #[serde(default, deserialize_with = "wire::time")]
+    pub created_at: Option<Timestamp>,
+}
