@@ -82,7 +82,11 @@ impl Entry {
             .transpose()
     }
 
-    pub(super) fn flag(&self, key: &str) -> Result<Option<bool>> {
+    pub(super) fn verifies(&self) -> Result<bool> {
+        Ok(self.flag("verify")? != Some(false) && self.flag("insecure")? != Some(true))
+    }
+
+    fn flag(&self, key: &str) -> Result<Option<bool>> {
         let decode = |value| match api::lenient::decode(value) {
             Ok(decoded) => Ok(decoded.value),
             Err(_) => Err(Error::waiting(format!("{key} must be true or false"))),

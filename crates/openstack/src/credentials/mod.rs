@@ -8,6 +8,9 @@
 
 mod auth;
 mod entry;
+pub mod local;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -185,7 +188,7 @@ fn tls(entry: &Entry, data: &SecretData, fallback_ca: Option<&[u8]>) -> Result<T
             .or(fallback_ca)
             .unwrap_or_default()
             .to_vec(),
-        insecure: entry.flag("verify")? == Some(false) || entry.flag("insecure")? == Some(true),
+        insecure: !entry.verifies()?,
         identity,
     })
 }

@@ -1,0 +1,224 @@
+//! For the command line only: finds credentials where the `openstack` command would, and copies
+//! them into the shape of a Secret.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use api::document::MAX_BYTES;
+use cloud::{Error, Result};
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
+
+use super::entry::{Entry, listed, section};
+use super::{CLOUDS, Credentials, PUBLIC, SECURE, SecretData, is_pem};
+
+/// The name of a cloud that only variables describe.
+const UNNAMED: &str = "openstack";
+
+/// `OS_*` variables that are keys of a cloud, rather than of its `auth`.
+const CLOUD_KEYS: [&str; 8] = [
+    "auth_type",
+    "region_name",
+    "interface",
+    "endpoint_type",
+    "cacert",
+    "cert",
+    "key",
+    "insecure",
+];
+const AUTH_KEYS: [&str; 21] = [
+    "auth_url",
+    "username",
+    "user_id",
+    "password",
+    "token",
+    "trust_id",
+    "project_id",
+    "project_name",
+    "tenant_id",
+    "tenant_name",
+    "user_domain_id",
+    "user_domain_name",
+    "project_domain_id",
+    "project_domain_name",
+    "domain_id",
+    "domain_name",
+    "default_domain",
+    "system_scope",
+    "application_credential_id",
+    "application_credential_name",
+    "application_credential_secret",
+];
+
+/// One cloud, complete in itself. The other clouds of its file are left out.
+pub struct LocalCloud {
+    pub name: String,
+    /// `clouds.yaml`, and the `cacert`, `cert` and `key` that it named.
+    pub data: SecretData,
+}
+
+impl LocalCloud {
+    pub fn credentials(&self) -> Result<Credentials> {
+        Credentials::from_secret(&self.data, &self.name, None)
+    }
+}
+
+/// `file` and `name` stand for `--os-client-config-file` and `--os-cloud`.
+pub fn load(file: Option<&Path>, name: Option<&str>) -> Result<LocalCloud> {
+    let variables = std::env::vars_os()
+        .filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
+    let host = Host {
+        variables: variables.collect(),
+        current_directory: PathBuf::from("."),
+        system_directory: PathBuf::from("/etc/openstack"),
+    };
+    host.load(file, name)
+}
+
+pub(super) struct Host {
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) current_directory: PathBuf,
+    pub(super) system_directory: PathBuf,
+}
+
+impl Host {
+    pub(super) fn load(&self, file: Option<&Path>, name: Option<&str>) -> Result<LocalCloud> {
+        let name = name.or(self.variable("OS_CLOUD"));
+        let file = file.or(self.variable("OS_CLIENT_CONFIG_FILE").map(Path::new));
+        let path = file
+            .map(Path::to_owned)
+            .or_else(|| self.search("clouds", None));
+        let has_variables = self.variable("OS_AUTH_URL").is_some();
+        match path {
+            // An openrc file that was sourced says more than a clouds.yaml that lies around.
+            Some(path) if file.is_some() || name.is_some() || !has_variables => self
+                .read_cloud(&path, name)
+                .map_err(|error| error.context(path.display())),
+            _ if has_variables => self.pack(name.unwrap_or(UNNAMED), self.entry(), None),
+            _ => Err(Error::waiting(format!(
+                "no {CLOUDS} in {}, and OS_AUTH_URL is not set; \
+                 name a file with --os-client-config-file",
+                self.directories()
+                    .map(|path| path.display().to_string())
+                    .join(", ")
+            ))),
+        }
+    }
+
+    fn read_cloud(&self, path: &Path, name: Option<&str>) -> Result<LocalCloud> {
+        let beside = path.parent();
+        let secure = self.variable("OS_CLIENT_SECURE_FILE").map(PathBuf::from);
+        let others = [
+            (SECURE, secure.or_else(|| self.search("secure", beside))),
+            (PUBLIC, self.search("clouds-public", beside)),
+        ];
+        let mut data = SecretData::from([(CLOUDS.to_owned(), read(path)?)]);
+        for (key, path) in others {
+            if let Some(path) = path {
+                let bytes = read(&path).map_err(|error| error.context(path.display()))?;
+                data.insert(key.to_owned(), bytes);
+            }
+        }
+        let clouds = section(&data, CLOUDS, "clouds")?;
+        let only = clouds.keys().exactly_one().ok().map(String::as_str);
+        let name = name.or(only).ok_or_else(|| {
+            Error::waiting(format!(
+                "choose a cloud with --os-cloud: {}",
+                listed(clouds.keys())
+            ))
+        })?;
+        self.pack(name, Entry::find(&data, name)?, beside)
+    }
+
+    fn entry(&self) -> Entry {
+        let values = |keys: &[&str]| -> Map<String, Value> {
+            let value = |key: &str| self.variable(&format!("OS_{}", key.to_uppercase())).into();
+            keys.iter()
+                .map(|key| ((*key).to_owned(), value(key)))
+                .collect()
+        };
+        Entry::merged([
+            values(&CLOUD_KEYS).into(),
+            json!({"auth": values(&AUTH_KEYS)}),
+        ])
+    }
+
+    fn pack(&self, name: &str, mut entry: Entry, beside: Option<&Path>) -> Result<LocalCloud> {
+        let mut data = SecretData::new();
+        let verify = entry.verifies()?;
+        for key in ["cacert", "cert", "key"] {
+            let Some(setting) = entry.text(key)?.filter(|_| verify || key != "cacert") else {
+                continue;
+            };
+            let pem = match is_pem(setting) {
+                true => Ok(setting.into()),
+                false => read(&self.locate(setting, beside)),
+            };
+            let pem = pem.map_err(|error| error.context(format!("the file that {key} names")))?;
+            data.insert(key.to_owned(), pem);
+        }
+        for key in ["cacert", "cert", "key", "insecure"] {
+            entry.0.remove(key);
+        }
+        entry.0.insert("verify".to_owned(), verify.into());
+        let yaml = serde_saphyr::to_string(&json!({"clouds": {name: entry.0}}));
+        let yaml = yaml.map_err(|_| Error::waiting("the cloud cannot be written as YAML"))?;
+        data.insert(CLOUDS.to_owned(), yaml.into_bytes());
+        let name = name.to_owned();
+        Ok(LocalCloud { name, data })
+    }
+
+    /// A relative path counts from the current directory, else from beside `clouds.yaml`.
+    fn locate(&self, path: &str, beside: Option<&Path>) -> PathBuf {
+        if let (Some(rest), Some(home)) = (path.strip_prefix("~/"), self.variable("HOME")) {
+            return Path::new(home).join(rest);
+        }
+        let here = self.current_directory.join(path);
+        beside
+            .filter(|_| !here.exists())
+            .map_or(here, |directory| directory.join(path))
+    }
+
+    fn search(&self, stem: &str, first: Option<&Path>) -> Option<PathBuf> {
+        let directories = first
+            .map(Path::to_owned)
+            .into_iter()
+            .chain(self.directories());
+        directories
+            .cartesian_product(["yaml", "yml", "json"])
+            .map(|(directory, extension)| directory.join(format!("{stem}.{extension}")))
+            .find(|path| path.is_file())
+    }
+
+    fn directories(&self) -> impl Iterator<Item = PathBuf> {
+        let under = |key, rest| self.variable(key).map(|root| Path::new(root).join(rest));
+        [
+            Some(self.current_directory.clone()),
+            under("XDG_CONFIG_HOME", "openstack"),
+            under("HOME", ".config/openstack"),
+            Some(self.system_directory.clone()),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    fn variable(&self, key: &str) -> Option<&str> {
+        self.variables
+            .get(key)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::waiting(format!("cannot be read: {error}")))?;
+    if bytes.len() > MAX_BYTES {
+        return Err(Error::waiting(format!("is over {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
