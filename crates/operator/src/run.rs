@@ -87,7 +87,7 @@ async fn run_controllers(context: Arc<Context>) -> Result<()> {
 
 async fn run_controller(controller: Controller, context: Arc<Context>) {
     match controller {
-        Controller::Machine => {}
+        Controller::Machine => crate::machine::run(context).await,
 
         Controller::Drain => {}
 

@@ -1,0 +1,40 @@
+//! The end of a Machine whose cloud resources are gone: its Node, then its finalizer.
+
+use api::{Machine, names};
+use kube::ResourceExt;
+
+use crate::runtime::{Context, Index, Key, Result};
+
+/// Deletes the linked Node, and any that registered for the server without being linked. Never a
+/// successor that merely has the same name.
+pub(super) async fn delete_nodes(
+    context: &Context,
+    machine: &Machine,
+    provider_id: Option<&str>,
+) -> Result<()> {
+    let linked = machine
+        .node_name()
+        .and_then(|name| context.nodes.get(&Key::cluster(name)));
+    let linked_uid = machine.node_ref().and_then(|node| node.uid.clone());
+    let linked = linked.filter(|node| linked_uid.is_none() || node.uid() == linked_uid);
+    let server_id = provider_id.and_then(api::provider_id::server_id);
+    let mut nodes = server_id
+        .map(|id| context.nodes.find(Index::ServerId, id))
+        .unwrap_or_default();
+    nodes.extend(linked.filter(|linked| nodes.iter().all(|node| node.uid() != linked.uid())));
+    for node in nodes {
+        context.nodes.delete(&node).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn remove_finalizer(context: &Context, machine: &Machine) -> Result<()> {
+    let mut released = machine.clone();
+    released
+        .finalizers_mut()
+        .retain(|finalizer| finalizer != names::FINALIZER);
+    match context.machines.update(machine, &released).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}

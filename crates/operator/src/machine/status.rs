@@ -1,0 +1,254 @@
+//! What a Machine shows, given what is known of its server. No I/O.
+
+use api::condition::{self, DRAINABLE, INSTANCE_EXISTS, INSTANCE_READY, TERMINABLE};
+use api::{Condition, LifecycleHook, Machine, MachineStatus, Phase, Severity, names};
+use cloud::{Address, Goal, Instance, Reason, Report, State, Wait};
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::NodeAddress;
+use kube::ResourceExt;
+
+/// What this pass has learnt.
+#[derive(Clone, Copy)]
+pub(super) enum News<'a> {
+    None,
+    /// The Machine is not fit to be acted on.
+    Rejected(&'a str),
+    /// The server could not be looked for.
+    Unreachable(&'a cloud::Error),
+    Report(&'a Report),
+}
+
+const REQUEST_ID: &str = " (request ";
+
+/// The Machine as it should be. `server_id_annotation` is the provider's, if it has one.
+pub(super) fn describe(
+    old: &Machine,
+    goal: Goal,
+    news: News<'_>,
+    server_id_annotation: Option<&str>,
+    now: Timestamp,
+) -> Machine {
+    let mut machine = old.clone();
+    let mut status = machine.status.take().unwrap_or_default();
+    if let (Goal::Run, News::Report(report)) = (goal, news) {
+        describe_server(&mut machine, &mut status, report, server_id_annotation);
+    }
+    for condition in conditions(&machine, goal, news) {
+        set_condition(&mut status.conditions, condition, now);
+    }
+    status.phase = phase(&machine, &status, goal, news);
+    set_error(&mut status, old, news);
+
+    let before = old.status.clone().unwrap_or_default();
+    if (before.phase, &before.conditions) != (status.phase, &status.conditions) {
+        status.last_updated = Some(condition::whole_seconds(now));
+    }
+    machine.status = Some(status);
+    machine
+}
+
+fn describe_server(
+    machine: &mut Machine,
+    status: &mut MachineStatus,
+    report: &Report,
+    server_id_annotation: Option<&str>,
+) {
+    let state = match (&report.state, &report.server) {
+        (State::Failed(..), _) => Some("ERROR"),
+        (State::Lost, _) => Some("Unknown"),
+        (_, server) => server.as_ref().map(|server| server.status.as_str()),
+    };
+    let annotations = machine.annotations_mut();
+    annotations.extend(state.map(|state| (names::INSTANCE_STATE_ANNOTATION.into(), state.into())));
+    let (Some(server), Some(provider_id)) = (&report.server, &report.provider_id) else {
+        return;
+    };
+    annotations.extend(server_id_annotation.map(|key| (key.into(), server.id.clone())));
+    annotations.remove(names::OBSOLETE_STATUS_ANNOTATION);
+
+    if machine.provider_id().is_none() {
+        machine.spec.provider_id = Some(provider_id.clone());
+    }
+    let labels = [
+        (names::REGION_LABEL, &report.region),
+        (names::ZONE_LABEL, &server.zone),
+        (names::INSTANCE_TYPE_LABEL, &server.flavor),
+    ];
+    let labels = labels.map(|(key, text)| (key.to_owned(), api::labels::value(text)));
+    machine
+        .labels_mut()
+        .extend(labels.into_iter().filter(|(_, value)| !value.is_empty()));
+    status.addresses = addresses(server, &machine.name_any());
+}
+
+fn addresses(server: &Instance, machine_name: &str) -> Vec<NodeAddress> {
+    let ips = server.addresses.iter().map(|address| match address {
+        Address::Internal(ip) => ("InternalIP", ip.as_str()),
+        Address::External(ip) => ("ExternalIP", ip.as_str()),
+    });
+    ips.chain([("Hostname", machine_name), ("InternalDNS", machine_name)])
+        .map(|(type_, address)| NodeAddress {
+            type_: type_.into(),
+            address: address.into(),
+        })
+        .collect()
+}
+
+fn phase(machine: &Machine, status: &MachineStatus, goal: Goal, news: News<'_>) -> Option<Phase> {
+    let has_server = match (goal, news) {
+        (_, News::Rejected(_)) => return status.phase,
+        (Goal::Remove, _) => return Some(Phase::Deleting),
+        (
+            _,
+            News::Report(Report {
+                state: State::Failed(..) | State::Lost,
+                ..
+            }),
+        ) => return Some(Phase::Failed),
+        (_, News::Report(report)) => report.server.is_some() && report.provider_id.is_some(),
+        _ => false,
+    };
+    if has_server || status.phase == Some(Phase::Provisioned) {
+        return Some(if status.node_ref.is_some() {
+            Phase::Running
+        } else {
+            Phase::Provisioned
+        });
+    }
+    status.phase.or(machine
+        .provider_id()
+        .is_none()
+        .then_some(Phase::Provisioning))
+}
+
+fn set_error(status: &mut MachineStatus, old: &Machine, news: News<'_>) {
+    let (reason, message) = match news {
+        _ if status.phase != Some(Phase::Failed) => (None, None),
+        News::Report(Report {
+            state: State::Failed(failure, error),
+            ..
+        }) => (Some(failure.as_str().to_owned()), Some(error.to_string())),
+        News::Report(Report {
+            state: State::Lost, ..
+        }) => (None, Some(lost_message(old))),
+        // Upstream's CRD prunes `failureMessage`, so mirroring it again would never end.
+        _ => return,
+    };
+    status.error_reason = reason;
+    status.failure_message.clone_from(&message);
+    status.error_message = message;
+}
+
+fn lost_message(machine: &Machine) -> String {
+    let server = machine.provider_id().unwrap_or("of this Machine");
+    format!("the server {server} no longer exists, and is never made again; delete the Machine")
+}
+
+fn conditions(machine: &Machine, goal: Goal, news: News<'_>) -> Vec<Condition> {
+    let hooks = &machine.spec.lifecycle_hooks;
+    let mut conditions = vec![
+        hook_condition(DRAINABLE, "Drain", &hooks.pre_drain),
+        hook_condition(TERMINABLE, "Terminate", &hooks.pre_terminate),
+    ];
+    match news {
+        News::None => {}
+        News::Rejected(message) => {
+            return vec![not_ready(Wait::new(Reason::WaitingForInput, message))];
+        }
+        News::Unreachable(error) => {
+            conditions.push(existence_unknown(&error.to_string()));
+            conditions.push(not_ready(error.clone().into()));
+        }
+        News::Report(report) => {
+            conditions.extend(existence(machine, goal, report));
+            conditions.extend(readiness(machine, &report.state));
+        }
+    }
+    conditions
+}
+
+fn hook_condition(type_: &str, operation: &str, hooks: &[LifecycleHook]) -> Condition {
+    if hooks.is_empty() {
+        return Condition::yes(type_);
+    }
+    let hooks = hooks
+        .iter()
+        .map(|hook| format!("{} (owned by {})", hook.name, hook.owner))
+        .join(", ");
+    Condition::no(
+        type_,
+        Severity::Warning,
+        "HookPresent",
+        format!("{operation} waits for the hooks {hooks}"),
+    )
+}
+
+fn existence(machine: &Machine, goal: Goal, report: &Report) -> Option<Condition> {
+    let absent =
+        |reason, message: &str| Condition::no(INSTANCE_EXISTS, Severity::Warning, reason, message);
+    Some(match &report.state {
+        _ if report.server.is_some() => Condition::yes(INSTANCE_EXISTS),
+        State::Lost => absent("InstanceMissing", "the server no longer exists"),
+        State::Refused(message) => existence_unknown(message),
+        State::Waiting(wait) if wait.reason == Reason::WrongProject => {
+            existence_unknown(&wait.message)
+        }
+        _ if goal == Goal::Remove || machine.provider_id().is_some() => return None,
+        _ => absent("InstanceNotCreated", "the server has not been created"),
+    })
+}
+
+fn existence_unknown(message: &str) -> Condition {
+    Condition::unknown(INSTANCE_EXISTS, "ErrorCheckingProvider", message)
+}
+
+fn readiness(machine: &Machine, state: &State) -> Option<Condition> {
+    let failed = |reason, message| Condition::no(INSTANCE_READY, Severity::Error, reason, message);
+    Some(match state {
+        State::Working | State::Removed => return None,
+        State::Ready => Condition::yes(INSTANCE_READY),
+        State::Waiting(wait) => not_ready(wait.clone()),
+        State::Troubled(error) => not_ready(error.clone().into()),
+        State::Refused(message) => not_ready(Wait::new(Reason::ClaimRefused, message)),
+        State::Failed(failure, error) => failed(failure.as_str(), error.to_string()),
+        State::Lost => failed("InstanceMissing", lost_message(machine)),
+    })
+}
+
+fn not_ready(wait: Wait) -> Condition {
+    let severity = if wait.reason.is_progress() {
+        Severity::Info
+    } else {
+        Severity::Warning
+    };
+    let message = match &wait.request_id {
+        Some(id) => format!("{}{REQUEST_ID}{id})", wait.message),
+        None => wait.message,
+    };
+    Condition::no(INSTANCE_READY, severity, &wait.reason.name(), message)
+}
+
+/// Every retry has a new request ID, which is no new cause.
+fn set_condition(conditions: &mut Vec<Condition>, new: Condition, now: Timestamp) {
+    fn cause(condition: &Condition) -> (&Option<String>, Option<&str>) {
+        let message = condition.message.as_deref();
+        (
+            &condition.reason,
+            message.and_then(|message| message.split(REQUEST_ID).next()),
+        )
+    }
+    let old = condition::find(conditions, &new.type_);
+    if old.is_none_or(|old| old.status != new.status || cause(old) != cause(&new)) {
+        condition::set(conditions, new, now);
+    }
+}
+
+/// The message of a trouble that `new` shows and `old` did not.
+pub(super) fn new_trouble<'a>(old: &Machine, new: &'a Machine) -> Option<&'a str> {
+    let ready = new
+        .condition(INSTANCE_READY)
+        .filter(|ready| old.condition(INSTANCE_READY) != Some(ready))?;
+    let is_trouble = matches!(ready.severity, Some(Severity::Warning | Severity::Error));
+    ready.message.as_deref().filter(|_| is_trouble)
+}
