@@ -25,7 +25,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [machine.openshift.io]
     resources: [machinehealthchecks]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [machine.openshift.io]
     resources: [machines/status, machinesets/status, machinehealthchecks/status]
     verbs: [patch]

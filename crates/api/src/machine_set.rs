@@ -163,6 +163,15 @@ impl MachineSet {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// OpenShift has handed the set over to Cluster API, or is doing so.
+    pub fn is_paused(&self) -> bool {
+        let authority = self
+            .status
+            .as_ref()
+            .and_then(|it| it.authoritative_api.as_deref());
+        matches!(authority, Some("ClusterAPI" | "Migrating"))
+    }
+
     /// The cluster autoscaler ignores a set without a maximum size.
     pub fn is_autoscaled(&self) -> bool {
         self.annotations()

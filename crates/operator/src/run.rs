@@ -95,13 +95,13 @@ async fn run_controller(controller: Controller, context: Arc<Context>) {
 
         Controller::Csr => {}
 
-        Controller::MachineSet => {}
+        Controller::MachineSet => crate::machineset::run(context).await,
 
-        Controller::Rollout => {}
+        Controller::Rollout => crate::rollout::run(context).await,
 
-        Controller::Capacity => {}
+        Controller::Capacity => crate::capacity::run(context).await,
 
-        Controller::HealthCheck => {}
+        Controller::HealthCheck => crate::healthcheck::run(context).await,
     }
 }
 

@@ -77,6 +77,18 @@ pub struct Timing {
     /// How often a Secret is read where watching it is forbidden
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub secret_poll_interval: Duration,
+    /// How long changes to a set's or a check's Machines are gathered into one pass
+    #[arg(long, default_value = "100ms", value_name = "TIME", value_parser = positive_duration)]
+    pub debounce: Duration,
+    /// How long a step of a rolling replacement may take before it is reported as stalled
+    #[arg(long, default_value = "10m", value_name = "TIME", value_parser = positive_duration)]
+    pub rollout_patience: Duration,
+    /// A health check's first pause when replacements keep breaking; it doubles with each round
+    #[arg(long, default_value = "1m", value_name = "TIME", value_parser = positive_duration)]
+    pub remediation_backoff: Duration,
+    /// The longest such pause, and the age until which a Machine that breaks counts towards it
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
+    pub remediation_backoff_max: Duration,
     /// How long the API server may take to answer
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub kube_timeout: Duration,

@@ -9,10 +9,13 @@ mod patch;
 mod tests;
 mod watch;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::Request;
+use kube::api::{
+    DeleteParams, GetParams, ListParams, ObjectList, Patch, PatchParams, PostParams, Preconditions,
+};
+use kube::core::{DeserializeGuard, Request, Selector, SelectorExt};
 use kube::{Client, ResourceExt};
 use parking_lot::RwLock;
 use serde::Serialize;
@@ -84,6 +87,29 @@ impl<K: Kind> Store<K> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// Like [`fetch`](Self::fetch), for all that a selector matches in a namespace.
+    pub async fn fetch_selected(&self, namespace: &str, selector: &Selector) -> Result<()> {
+        let params = ListParams::default().labels_from(selector);
+        let request = requests::<K>(&Key::new(namespace, "")).list(&params)?;
+        let list: ObjectList<DeserializeGuard<K>> = self.client.request(request).await?;
+        let listed: HashSet<_> = list.iter().map(Key::of).collect();
+        for object in list.into_iter().filter_map(|guarded| guarded.0.ok()) {
+            self.remember(object);
+        }
+        // What the list lacks may be gone, relabelled, or newer than the list.
+        for held in self
+            .list()
+            .iter()
+            .filter(|held| selector.matches(held.labels()))
+        {
+            let key = Key::of(&**held);
+            if key.namespace == namespace && !listed.contains(&key) {
+                self.fetch(&key).await?;
+            }
+        }
+        Ok(())
     }
 
     fn remember(&self, reply: K) -> Arc<K> {

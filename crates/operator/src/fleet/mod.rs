@@ -1,0 +1,90 @@
+//! What the controllers of many Machines at once have in common.
+
+#[cfg(test)]
+pub(crate) mod fixtures;
+mod member;
+
+use std::sync::Arc;
+
+use api::{Machine, MachineSet};
+use cloud::between;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::{Resource, ResourceExt};
+
+pub use self::member::{Member, Obstacle};
+use crate::runtime::{Context, Index, Key, Next, Result};
+
+/// The Machines of a namespace, in name order.
+pub(crate) fn members(context: &Context, namespace: &str) -> Vec<Member> {
+    let machines = context.machines.list().into_iter();
+    machines
+        .filter(|machine| machine.metadata.namespace.as_deref() == Some(namespace))
+        .map(|machine| Member {
+            node: machine
+                .node_name()
+                .and_then(|name| context.nodes.get(&Key::cluster(name))),
+            machine,
+        })
+        .collect()
+}
+
+/// Brings a set and its members up to date in the stores. A lagging watch is good enough to find
+/// that there is nothing to do, but not to count on before making or deleting a Machine.
+pub(crate) async fn refresh_set(context: &Context, key: &Key) -> Result<()> {
+    // The set first: the autoscaler marks a Machine, and only then lowers `replicas`.
+    let set = context.machine_sets.fetch(key).await?;
+    match set.and_then(|set| set.selector().ok()) {
+        Some(selector) => {
+            context
+                .machines
+                .fetch_selected(&key.namespace, &selector)
+                .await
+        }
+        None => Ok(()),
+    }
+}
+
+/// Calls `wake` with each version of a Machine that changed, or whose Node did.
+pub(crate) fn on_member_change(context: &Context, wake: impl Fn(&Machine) + Send + Sync + 'static) {
+    let wake = Arc::new(wake);
+    let (by_node, machines) = (wake.clone(), context.machines.clone());
+    context
+        .machines
+        .on_change(move |old, new| old.into_iter().chain(new).for_each(&*wake));
+    context.nodes.on_change(move |old: Option<&Node>, new| {
+        let name = new.or(old).map(ResourceExt::name_any).unwrap_or_default();
+        for machine in machines.find(Index::NodeName, &name) {
+            by_node(&machine);
+        }
+    });
+}
+
+/// The set that controls a Machine.
+pub(crate) fn set_of(machine: &Machine) -> Option<Key> {
+    let owner = machine
+        .controller()
+        .filter(|owner| owner.kind == MachineSet::kind(&()))?;
+    Some(Key::new(machine.namespace()?, &owner.name))
+}
+
+/// Sets an annotation, or with `None` removes it.
+pub(crate) fn annotate(object: &mut impl Resource, key: &str, value: Option<String>) {
+    match value {
+        Some(value) => object.annotations_mut().insert(key.to_owned(), value),
+        None => object.annotations_mut().remove(key),
+    };
+}
+
+pub(crate) fn next(wake_at: Option<Timestamp>) -> Next {
+    wake_at.map_or(Next::Idle, |time| {
+        Next::After(between(Timestamp::now(), time))
+    })
+}
+
+/// FNV-1a. It ends up in stored objects, so it must not vary between builds as std's hashes may.
+pub(crate) fn fingerprint(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
+}

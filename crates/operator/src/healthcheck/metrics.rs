@@ -1,0 +1,70 @@
+//! The series of health checks, under the names that OpenShift's alerts know.
+
+use api::MachineHealthCheckStatus;
+use api::condition::{self, REMEDIATION_ALLOWED};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+
+use super::decide::TOO_MANY_UNHEALTHY;
+use crate::runtime::{Key, Metrics};
+
+type Labels = [(&'static str, String); 2];
+
+/// A cheap handle.
+#[derive(Clone, Default)]
+pub(super) struct Series {
+    covered: Family<Labels, Gauge>,
+    short_circuit: Family<Labels, Gauge>,
+    deletions: Family<Labels, Counter>,
+}
+
+impl Series {
+    pub(super) fn register(metrics: &Metrics) -> Self {
+        let series = Self::default();
+        metrics.register(
+            "mapi_machinehealthcheck_nodes_covered",
+            "Machines that the check selects",
+            series.covered.clone(),
+        );
+        metrics.register(
+            "mapi_machinehealthcheck_short_circuit",
+            "1 while more Machines are unhealthy than maxUnhealthy allows",
+            series.short_circuit.clone(),
+        );
+        metrics.register(
+            "mapi_machinehealthcheck_remediation_success",
+            "Machines that the check deleted",
+            series.deletions.clone(),
+        );
+        series
+    }
+
+    pub(super) fn observe(&self, check: &Key, status: &MachineHealthCheckStatus) {
+        let allowed = condition::find(&status.conditions, REMEDIATION_ALLOWED);
+        let short_circuit = allowed.is_some_and(|it| it.has_reason(TOO_MANY_UNHEALTHY));
+        self.covered
+            .get_or_create(&labels(check))
+            .set(status.expected_machines.unwrap_or(0));
+        self.short_circuit
+            .get_or_create(&labels(check))
+            .set(short_circuit.into());
+    }
+
+    pub(super) fn count_deletion(&self, check: &Key) {
+        self.deletions.get_or_create(&labels(check)).inc();
+    }
+
+    pub(super) fn forget(&self, check: &Key) {
+        self.covered.remove(&labels(check));
+        self.short_circuit.remove(&labels(check));
+        self.deletions.remove(&labels(check));
+    }
+}
+
+fn labels(check: &Key) -> Labels {
+    [
+        ("name", check.name.clone()),
+        ("namespace", check.namespace.clone()),
+    ]
+}

@@ -1,0 +1,258 @@
+//! MachineHealthChecks: unhealthy Machines are deleted, for their set to replace, or handed to
+//! another controller.
+
+mod brake;
+mod decide;
+mod diagnosis;
+mod external;
+mod metrics;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::sync::Arc;
+
+use api::condition::{
+    REMEDIATION_ALLOWED, REMEDIATION_REQUEST_AVAILABLE, REMEDIATION_TEMPLATE_AVAILABLE,
+};
+use api::{
+    Condition, MachineHealthCheck, MachineHealthCheckStatus, Severity, condition, labels, names,
+};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use self::decide::{Action, Facts, Finding, Plan, decide};
+use self::diagnosis::Evidence;
+use self::external::Requests;
+use self::metrics::Series;
+use crate::fleet::{self, Member};
+use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result};
+
+pub(crate) async fn run(context: Arc<Context>) {
+    let queue = Queue::debounced(Controller::HealthCheck, context.settings.timing.debounce);
+    context.health_checks.on_change(queue.wake_changed());
+    // Even a Machine that is not selected may be what a control-plane Machine waits for.
+    let (waker, checks) = (queue.clone(), context.health_checks.clone());
+    fleet::on_member_change(&context, move |machine| {
+        let neighbours = checks
+            .list()
+            .into_iter()
+            .filter(|it| it.metadata.namespace == machine.metadata.namespace);
+        neighbours.for_each(|check| waker.wake(Key::of(&*check)));
+    });
+    let series = Series::register(&context.metrics);
+    queue
+        .run(context, |context, key| {
+            reconcile(context, series.clone(), key)
+        })
+        .await;
+}
+
+async fn reconcile(context: Arc<Context>, series: Series, key: Key) -> Result<Next> {
+    let Some(check) = context.health_checks.get(&key) else {
+        series.forget(&key);
+        return Ok(Next::Idle);
+    };
+    if check.annotations().contains_key(names::PAUSED_ANNOTATION)
+        || check.metadata.deletion_timestamp.is_some()
+    {
+        return Ok(Next::Idle);
+    }
+    let requests = match &check.spec.remediation_template {
+        Some(template) => Some(Requests::load(&context.client, &key.namespace, template).await),
+        None => None,
+    };
+    let machines = observe(
+        &context,
+        &check,
+        requests.as_ref().and_then(|it| it.as_ref().ok()),
+    )
+    .await?;
+    let plan = plan(&context, &check, &machines);
+    announce(&context, &check, &plan);
+
+    let mut status = plan.status.clone();
+    let external = remediate_externally(&context, requests, &plan, &mut status).await;
+    series.observe(&key, &status);
+    let reported = MachineHealthCheck {
+        status: Some(status),
+        ..(*check).clone()
+    };
+    let check = context
+        .health_checks
+        .update_status(&check, &reported)
+        .await?;
+
+    // The round is on record before it happens, so a crash cannot release the brake.
+    let mut braked = (*check).clone();
+    fleet::annotate(&mut braked, brake::ANNOTATION, plan.streaks.clone());
+    context.health_checks.update(&check, &braked).await?;
+    for Finding { member, cause, .. } in plan
+        .findings
+        .iter()
+        .filter(|it| it.action == Action::Delete)
+    {
+        let machine = &*member.machine;
+        context
+            .machines
+            .delete(machine)
+            .await
+            .inspect_err(|error| {
+                context
+                    .events
+                    .warning(machine, "MachineDeletionFailed", error.to_string());
+            })?;
+        series.count_deletion(&key);
+        let message = format!(
+            "Health check {} deleted Machine {}: {cause}",
+            key.name,
+            member.name()
+        );
+        context.events.normal(machine, "MachineDeleted", &message);
+        context.events.normal(&*check, "MachineDeleted", message);
+    }
+    external.map(|()| fleet::next(plan.wake_at))
+}
+
+/// The Machines of the check's namespace. If the stores call for a remediation, what it rests on
+/// is read again, since a watch may not have shown a new Node or an earlier deletion yet.
+async fn observe(
+    context: &Context,
+    check: &MachineHealthCheck,
+    requests: Option<&Requests>,
+) -> Result<Vec<Member>> {
+    let key = Key::of(check);
+    let machines = fleet::members(context, &key.namespace);
+    let plan = plan(context, check, &machines);
+    let is_new = |it: &&Member| requests.is_some_and(|requests| !requests.exists_for(&it.machine));
+    let due: Vec<_> = (plan.those_to(Action::RequestRemediation).filter(is_new))
+        .chain(plan.those_to(Action::Delete))
+        .collect();
+    let Some(selector) = labels::selector(&check.spec.selector)
+        .ok()
+        .filter(|_| !due.is_empty())
+    else {
+        return Ok(machines);
+    };
+    context
+        .machines
+        .fetch_selected(&key.namespace, &selector)
+        .await?;
+    for name in due.iter().filter_map(|it| it.machine.node_name()) {
+        context.nodes.fetch(&Key::cluster(name)).await?;
+    }
+    Ok(fleet::members(context, &key.namespace))
+}
+
+fn plan<'a>(context: &Context, check: &'a MachineHealthCheck, machines: &'a [Member]) -> Plan<'a> {
+    let evidence = |member: &Member| Evidence {
+        lacks_user_data: member.machine.provider_spec().is_some_and(|spec| {
+            let provider = context.providers.for_spec(spec);
+            provider.is_some_and(|provider| matches!(provider.bootstrap(spec), Ok(None)))
+        }),
+        has_namesake: context.nodes.get(&Key::cluster(member.name())).is_some(),
+        awaits_certificate: false,
+    };
+    let timing = &context.settings.timing;
+    decide(&Facts {
+        check,
+        machines,
+        evidence: &evidence,
+        delays: brake::Delays {
+            first: timing.remediation_backoff,
+            longest: timing.remediation_backoff_max,
+        },
+        now: Timestamp::now(),
+    })
+}
+
+fn announce(context: &Context, check: &MachineHealthCheck, plan: &Plan<'_>) {
+    if let Some(restricted) =
+        condition::find(&plan.status.conditions, REMEDIATION_ALLOWED).filter(|it| !it.is_true())
+    {
+        context.events.warning(
+            check,
+            "RemediationRestricted",
+            restricted.message.clone().unwrap_or_default(),
+        );
+    }
+    for Finding {
+        member,
+        cause,
+        action,
+    } in &plan.findings
+    {
+        let message = format!(
+            "Health check {} finds the Machine unhealthy: {cause}",
+            check.name_any()
+        );
+        match action {
+            Action::Delete => {}
+            Action::Skip => {
+                let message = format!("{message}. It stays, because no set would replace it");
+                context
+                    .events
+                    .normal(&*member.machine, "SkippedNoController", message);
+            }
+            _ => context
+                .events
+                .normal(&*member.machine, "DetectedUnhealthy", message),
+        }
+    }
+}
+
+/// Makes and withdraws requests, and puts into `status` how that went.
+async fn remediate_externally(
+    context: &Context,
+    requests: Option<Result<Requests>>,
+    plan: &Plan<'_>,
+    status: &mut MachineHealthCheckStatus,
+) -> Result<()> {
+    let Some(requests) = requests else {
+        condition::remove(&mut status.conditions, REMEDIATION_TEMPLATE_AVAILABLE);
+        condition::remove(&mut status.conditions, REMEDIATION_REQUEST_AVAILABLE);
+        return Ok(());
+    };
+    let mut note = |type_, reason, error: Option<&Error>| {
+        let noted = error.map_or(Condition::yes(type_), |error| {
+            Condition::no(
+                type_,
+                Severity::Error,
+                reason,
+                format!("spec.remediationTemplate: {error}"),
+            )
+        });
+        condition::set(&mut status.conditions, noted, Timestamp::now());
+    };
+    note(
+        REMEDIATION_TEMPLATE_AVAILABLE,
+        "ExternalRemediationTemplateNotFound",
+        requests.as_ref().err(),
+    );
+    let requests = requests?;
+
+    let mut created = Ok(());
+    for member in plan
+        .those_to(Action::RequestRemediation)
+        .filter(|it| !requests.exists_for(&it.machine))
+    {
+        let outcome = requests.create(&member.machine).await;
+        if outcome.is_ok() {
+            context.events.normal(
+                &*member.machine,
+                "RemediationRequested",
+                "Asked for external remediation",
+            );
+        }
+        created = created.and(outcome);
+    }
+    note(
+        REMEDIATION_REQUEST_AVAILABLE,
+        "ExternalRemediationRequestCreationFailed",
+        created.as_ref().err(),
+    );
+    for member in &plan.healthy {
+        requests.withdraw(&member.machine).await?;
+    }
+    created
+}

@@ -1,0 +1,305 @@
+use std::time::Duration;
+
+use api::condition::{INSTANCE_READY, REMEDIATION_ALLOWED, find};
+use api::{Condition, MachineHealthCheck};
+use itertools::Itertools;
+use kube::ResourceExt;
+use serde_json::{Value, from_value, json};
+
+use super::brake::{self, Delays};
+use super::decide::{Facts, Plan, decide};
+use super::diagnosis::Evidence;
+use crate::fleet::Member;
+use crate::fleet::fixtures::{NOW, ago, booted, fresh, running};
+use crate::rollout;
+
+fn check(mut spec: Value) -> MachineHealthCheck {
+    spec["unhealthyConditions"] = json!([
+        { "type": "Ready", "status": "Unknown", "timeout": "5m" },
+        { "type": "Ready", "status": "Unknown", "timeout": "1m" },
+        { "type": "Absent", "status": "True" },
+    ]);
+    from_value(json!({ "metadata": { "name": "check" }, "spec": spec })).unwrap()
+}
+
+fn facts<'a>(check: &'a MachineHealthCheck, machines: &'a [Member]) -> Facts<'a, 'a> {
+    let delays = Delays {
+        first: Duration::from_secs(60),
+        longest: Duration::from_secs(3600),
+    };
+    Facts {
+        check,
+        machines,
+        evidence: &|_| Evidence::default(),
+        delays,
+        now: NOW,
+    }
+}
+
+fn actions(plan: &Plan<'_>) -> String {
+    plan.findings
+        .iter()
+        .map(|it| format!("{:?} {}", it.action, it.member.name()))
+        .join(", ")
+}
+
+fn allowed<'a>(plan: &'a Plan<'_>) -> &'a Condition {
+    find(&plan.status.conditions, REMEDIATION_ALLOWED).unwrap()
+}
+
+fn dead(name: &str) -> Member {
+    running(name).ready_is("Unknown", 60)
+}
+
+#[test]
+fn verdicts() {
+    let held = running("m").with(|it| rollout::hold(it, "pool")).deleted(1);
+    let untouched = fresh("m").with(|it| it.status = None);
+    for (member, healthy, expected, seconds_left) in [
+        (running("m"), 1, "", None),
+        (running("m").ready_is("False", 9999), 1, "", None),
+        (running("m").ready_is("Unknown", 20), 0, "Watch m", Some(40)),
+        (dead("m"), 0, "Delete m", None),
+        (dead("m").ownerless(), 0, "Skip m", None),
+        (dead("m").deleted(1), 0, "", None),
+        (running("m").deleted(1), 0, "", None),
+        (held, 1, "", None),
+        (running("m").failed(0), 0, "Delete m", None),
+        (running("m").node_gone(), 0, "Delete m", None),
+        (untouched, 0, "", None),
+        // These have `lastUpdated` now, which does not put the clock back.
+        (fresh("m").aged(100), 0, "", Some(500)),
+        (fresh("m").aged(600), 0, "Delete m", None),
+        (booted("m", 100), 0, "", Some(500)),
+        (booted("m", 600), 0, "Delete m", None),
+    ] {
+        let (check, machines) = (check(json!({})), [member]);
+        let plan = decide(&facts(&check, &machines));
+        assert_eq!(
+            (plan.status.current_healthy, &*actions(&plan), plan.wake_at),
+            (
+                Some(healthy),
+                expected,
+                seconds_left.map(|left: i64| ago(-left))
+            ),
+            "{machines:?}"
+        );
+    }
+}
+
+#[test]
+fn the_spec_narrows_and_redirects() {
+    let machines = [
+        booted("a", 9999),
+        dead("b").ownerless().labelled("pool", "b"),
+    ];
+    for (spec, expected) in [
+        (json!({ "nodeStartupTimeout": "0" }), "Skip b"),
+        (
+            json!({ "selector": { "matchLabels": { "pool": "a" } } }),
+            "Delete a",
+        ),
+        (
+            json!({ "remediationTemplate": {} }),
+            "RequestRemediation a, RequestRemediation b",
+        ),
+    ] {
+        assert_eq!(actions(&decide(&facts(&check(spec), &machines))), expected);
+    }
+}
+
+#[test]
+fn max_unhealthy_counts_the_booting_and_rounds_down() {
+    let machines = [
+        dead("a"),
+        fresh("b").aged(1),
+        running("c"),
+        running("d"),
+        running("e"),
+    ];
+    for (limit, expected, left) in [
+        (json!("100%"), "Delete a", 3),
+        (json!("40%"), "Delete a", 0),
+        (json!("39%"), "Postpone a", 0),
+        (json!("3"), "Delete a", 1),
+        (json!(1), "Postpone a", 0),
+        (json!(-5), "Postpone a", 0),
+        (json!(1_i64 << 40), "Delete a", i32::MAX),
+    ] {
+        let check = check(json!({ "maxUnhealthy": limit }));
+        let plan = decide(&facts(&check, &machines));
+        assert_eq!(
+            (&*actions(&plan), plan.status.remediations_allowed),
+            (expected, Some(left))
+        );
+        let open = expected == "Delete a";
+        assert_eq!(
+            (allowed(&plan).is_true(), plan.healthy.is_empty()),
+            (open, !open)
+        );
+    }
+}
+
+#[test]
+fn a_check_that_cannot_be_read_does_nothing_and_names_the_field() {
+    let mut bare_metal = check(json!({}));
+    let strategy = "machine.openshift.io/remediation-strategy";
+    bare_metal
+        .annotations_mut()
+        .insert(strategy.into(), "external-baremetal".into());
+    for (check, field) in [
+        (
+            check(json!({ "nodeStartupTimeout": "0 minutes" })),
+            "spec.nodeStartupTimeout",
+        ),
+        (check(json!({ "maxUnhealthy": "few" })), "spec.maxUnhealthy"),
+        (
+            check(json!({ "selector": { "matchExpressions": [{ "key": "k" }] } })),
+            "spec.selector",
+        ),
+        (bare_metal, strategy),
+    ] {
+        let machines = [dead("a")];
+        let plan = decide(&facts(&check, &machines));
+        assert_eq!(actions(&plan), "");
+        assert!(allowed(&plan).message.as_ref().unwrap().contains(field));
+    }
+}
+
+#[test]
+fn the_control_plane_loses_one_at_a_time_and_never_without_a_quorum() {
+    let master =
+        |it: Member| it.labelled("machine.openshift.io/cluster-api-machine-role", "master");
+    for (machines, expected) in [
+        (vec![dead("a")], "Postpone a"),
+        (vec![dead("a"), running("b"), running("c")], "Delete a"),
+        (
+            vec![dead("a"), dead("b"), running("c")],
+            "Postpone a, Postpone b",
+        ),
+        (
+            vec![dead("a"), running("b"), running("c").deleted(1)],
+            "Postpone a",
+        ),
+        (
+            vec![
+                dead("a"),
+                dead("b"),
+                running("c"),
+                running("d"),
+                running("e"),
+            ],
+            "Delete a, Postpone b",
+        ),
+    ] {
+        let machines = machines.into_iter().map(master).collect_vec();
+        assert_eq!(
+            actions(&decide(&facts(&check(json!({})), &machines))),
+            expected
+        );
+    }
+}
+
+#[test]
+fn replacing_in_vain_slows_down_and_is_forgotten_in_time() {
+    let (mut check, machines) = (
+        check(json!({})),
+        [fresh("a").failed(0), fresh("b").failed(0)],
+    );
+    let (mut now, mut rounds) = (NOW, Vec::new());
+    while rounds.len() < 10 {
+        let plan = decide(&Facts {
+            now,
+            ..facts(&check, &machines)
+        });
+        if let Some(until) = plan.wake_at {
+            assert!(allowed(&plan).has_reason("BackingOff"));
+            now = until;
+        } else {
+            assert_eq!(actions(&plan), "Delete a, Delete b");
+            rounds.push(now.as_second() / 60);
+        }
+        let streaks = plan.streaks.unwrap();
+        check
+            .annotations_mut()
+            .insert(brake::ANNOTATION.into(), streaks);
+    }
+    let minutes_between = rounds
+        .iter()
+        .tuple_windows()
+        .map(|(a, b)| b - a)
+        .collect_vec();
+    assert_eq!(minutes_between, [0, 1, 2, 4, 8, 16, 32, 60, 60]);
+
+    let veteran = [dead("c")];
+    assert_eq!(
+        actions(&decide(&Facts {
+            now,
+            ..facts(&check, &veteran)
+        })),
+        "Delete c"
+    );
+    let now = now + Duration::from_secs(7200);
+    assert_eq!(
+        decide(&Facts {
+            now,
+            ..facts(&check, &[])
+        })
+        .streaks,
+        None
+    );
+}
+
+#[test]
+fn a_machine_that_never_joined_gets_a_likely_cause() {
+    let (nothing, lonely) = (Evidence::default(), || vec![booted("m", 600)]);
+    let stopped = booted("m", 600).unmet(INSTANCE_READY, "ServerNotRunning", "SHUTOFF");
+    for (machines, evidence, expected) in [
+        (lonely(), nothing, "suspect the image"),
+        (
+            vec![booted("m", 600), running("earlier").aged(90_000)],
+            nothing,
+            "suspect the image",
+        ),
+        (
+            vec![booted("m", 600), running("later").aged(700)],
+            nothing,
+            "suspect this server",
+        ),
+        (
+            lonely(),
+            Evidence {
+                lacks_user_data: true,
+                ..nothing
+            },
+            "no user data",
+        ),
+        (
+            lonely(),
+            Evidence {
+                has_namesake: true,
+                ..nothing
+            },
+            "not linked",
+        ),
+        (
+            lonely(),
+            Evidence {
+                awaits_certificate: true,
+                ..nothing
+            },
+            "kubectl get csr",
+        ),
+        (vec![stopped], nothing, "server not running: SHUTOFF"),
+    ] {
+        let (check, evidence) = (check(json!({ "maxUnhealthy": 0 })), move |_: &Member| {
+            evidence
+        });
+        let plan = decide(&Facts {
+            evidence: &evidence,
+            ..facts(&check, &machines)
+        });
+        let message = allowed(&plan).message.as_ref().unwrap();
+        assert!(message.contains(expected), "{message}");
+    }
+}

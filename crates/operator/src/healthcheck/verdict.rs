@@ -1,0 +1,176 @@
+//! The health of one Machine.
+
+use std::time::Duration;
+
+use api::{MachineHealthCheck, MaxUnhealthy, condition, duration, labels};
+use cloud::after;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::core::Selector;
+
+use crate::fleet::Member;
+use crate::rollout;
+
+const STRATEGY_ANNOTATION: &str = "machine.openshift.io/remediation-strategy";
+const EXTERNAL_REMEDIATION_ANNOTATION: &str = "host.metal3.io/external-remediation";
+
+/// A check's spec, read and with its defaults.
+pub(super) struct Policy<'a> {
+    pub(super) selector: Selector,
+    max_unhealthy: Limit,
+    /// Zero turns it off.
+    startup_timeout: Duration,
+    /// Type, status and timeout.
+    conditions: Vec<(&'a str, &'a str, Duration)>,
+}
+
+enum Limit {
+    Count(usize),
+    Percent(usize),
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    Healthy,
+    /// Not healthy, and nothing is to be done about it.
+    LeftAlone,
+    Unhealthy {
+        due: Timestamp,
+        symptom: Symptom,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Symptom {
+    Failed,
+    NoNode(Duration),
+    NodeGone,
+    /// As `Type=Status`, with its timeout.
+    NodeCondition(String, Duration),
+}
+
+impl<'a> Policy<'a> {
+    pub(super) fn of(check: &'a MachineHealthCheck) -> Result<Self, String> {
+        // Deleting instead would destroy what the user wanted rebooted.
+        if check
+            .annotations()
+            .get(STRATEGY_ANNOTATION)
+            .is_some_and(|it| it == "external-baremetal")
+        {
+            return Err(format!(
+                "annotation {STRATEGY_ANNOTATION}: external-baremetal is not supported; \
+                 use spec.remediationTemplate"
+            ));
+        }
+        let spec = &check.spec;
+        let time = |field: &str, text| {
+            duration::parse(text).map_err(|error| format!("spec.{field}: {error}"))
+        };
+        let conditions = spec
+            .unhealthy_conditions
+            .iter()
+            .enumerate()
+            .map(|(index, it)| {
+                let field = format!("unhealthyConditions[{index}].timeout");
+                Ok((
+                    &*it.type_,
+                    &*it.status,
+                    time(&field, it.timeout.as_deref().unwrap_or("0"))?,
+                ))
+            });
+        Ok(Self {
+            selector: labels::selector(&spec.selector).map_err(|error| error.to_string())?,
+            max_unhealthy: Limit::of(spec.max_unhealthy.as_ref())
+                .ok_or("spec.maxUnhealthy must be a number or a percentage, such as 2 or 40%")?,
+            startup_timeout: time(
+                "nodeStartupTimeout",
+                spec.node_startup_timeout.as_deref().unwrap_or("10m"),
+            )?,
+            conditions: conditions.collect::<Result<_, String>>()?,
+        })
+    }
+
+    pub(super) fn max_unhealthy(&self, selected: usize) -> usize {
+        match self.max_unhealthy {
+            Limit::Count(count) => count,
+            Limit::Percent(percent) => percent.saturating_mul(selected) / 100,
+        }
+    }
+
+    pub(super) fn verdict(&self, member: &Member) -> Verdict {
+        let machine = &member.machine;
+        // A Machine that a rollout holds is still serving.
+        let leaving = machine.is_deleting() && rollout::holder(machine).is_none();
+        match self.symptom(member) {
+            Some(_) if machine.is_deleting() => Verdict::LeftAlone,
+            Some((due, symptom)) => Verdict::Unhealthy { due, symptom },
+            None if leaving
+                || machine.node_name().is_none()
+                || machine
+                    .annotations()
+                    .contains_key(EXTERNAL_REMEDIATION_ANNOTATION) =>
+            {
+                Verdict::LeftAlone
+            }
+            None => Verdict::Healthy,
+        }
+    }
+
+    fn symptom(&self, member: &Member) -> Option<(Timestamp, Symptom)> {
+        if member.has_failed() {
+            return Some((Timestamp::MIN, Symptom::Failed));
+        }
+        if member.machine.node_name().is_none() {
+            let timeout = Some(self.startup_timeout).filter(|timeout| !timeout.is_zero())?;
+            return Some((
+                after(startup_began(member)?, timeout),
+                Symptom::NoNode(timeout),
+            ));
+        }
+        if member.node.is_none() {
+            return Some((Timestamp::MIN, Symptom::NodeGone));
+        }
+        let matches = self
+            .conditions
+            .iter()
+            .filter_map(|&(type_, status, timeout)| {
+                let found = member
+                    .node_condition(type_)
+                    .filter(|it| it.status == status)?;
+                let since = found
+                    .last_transition_time
+                    .as_ref()
+                    .map_or(member.created(), |time| time.0);
+                Some((
+                    after(since, timeout),
+                    Symptom::NodeCondition(format!("{type_}={status}"), timeout),
+                ))
+            });
+        matches.min_by_key(|(due, _)| *due)
+    }
+}
+
+/// The clock starts with the Machine, and once more with its server: a changing message does not
+/// put it back. It never starts for a Machine that no controller has taken up.
+fn startup_began(member: &Member) -> Option<Timestamp> {
+    let machine = &member.machine;
+    machine.status.as_ref()?.last_updated?;
+    let server = machine.condition(condition::INSTANCE_EXISTS);
+    let server = server.filter(|it| it.is_true() || machine.provider_id().is_some());
+    Some(server.map_or(member.created(), |it| it.last_transition_time))
+}
+
+impl Limit {
+    fn of(written: Option<&MaxUnhealthy>) -> Option<Self> {
+        match written {
+            None => Some(Self::Percent(100)),
+            Some(MaxUnhealthy::Count(count)) => {
+                Some(Self::Count(usize::try_from(*count).unwrap_or(0)))
+            }
+            Some(MaxUnhealthy::Text(text)) => match text.strip_suffix('%') {
+                Some(percent) => percent.parse().ok().map(Self::Percent),
+                None => text.parse().ok().map(Self::Count),
+            },
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! What a set does next, and what its status says.
+
+use std::collections::HashSet;
+
+use api::{
+    Condition, DeletePolicy, InvalidSet, Machine, MachineSet, MachineSetStatus, MachineSpec,
+    Severity, condition,
+};
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+use kube::core::SelectorExt;
+use kube::{Resource, ResourceExt};
+
+use super::names;
+use crate::fleet::{Member, Obstacle};
+
+/// Changes in one pass. The next pass reads `replicas` again, so a mistyped number can be undone.
+const BURST: usize = 63;
+
+#[derive(Debug)]
+pub(super) enum Step<'a> {
+    Rest,
+    /// Membership is settled before anything is counted on it.
+    Claim {
+        adopt: Vec<&'a Member>,
+        release: Vec<&'a Member>,
+    },
+    Create(Vec<String>),
+    Delete(Vec<&'a Member>),
+}
+
+#[derive(Debug)]
+pub(super) struct Decision<'a> {
+    pub(super) step: Step<'a>,
+    /// When the next member becomes available by the passing of time alone.
+    pub(super) wake_at: Option<Timestamp>,
+    /// The first serial number whose Machine has not been seen.
+    pub(super) serial: u64,
+    members: Vec<&'a Member>,
+    missing: usize,
+    selector: String,
+}
+
+/// `machines` are all those of the set's namespace.
+pub(super) fn decide<'a>(
+    set: &MachineSet,
+    machines: &'a [Member],
+    now: Timestamp,
+) -> Result<Decision<'a>, InvalidSet> {
+    let (replicas, selector) = (set.replicas()?, set.selector()?);
+    let (mut members, mut adopt, mut release) = (Vec::new(), Vec::new(), Vec::new());
+    for it in machines.iter().filter(|it| !it.machine.is_deleting()) {
+        match (
+            selector.matches(it.machine.labels()),
+            it.is_controlled_by(set),
+        ) {
+            (true, true) => members.push(it),
+            (true, false) if it.machine.controller().is_none() => {
+                members.push(it);
+                adopt.push(it);
+            }
+            (false, true) => release.push(it),
+            _ => {}
+        }
+    }
+
+    let missing = replicas.saturating_sub(members.len());
+    let surplus = members.len().saturating_sub(replicas);
+    let taken: HashSet<_> = machines.iter().map(Member::name).collect();
+    let mut free = names::upcoming(set)
+        .filter(|(_, name)| !taken.contains(name.as_str()))
+        .peekable();
+    let serial = free.peek().map_or(0, |(serial, _)| *serial);
+    let step = if !adopt.is_empty() || !release.is_empty() {
+        Step::Claim { adopt, release }
+    } else if missing > 0 {
+        Step::Create(
+            free.take(missing.min(BURST))
+                .map(|(_, name)| name)
+                .collect(),
+        )
+    } else if surplus > 0 {
+        let policy = set.spec.delete_policy.unwrap_or_default();
+        let in_order = members
+            .iter()
+            .copied()
+            .sorted_by_cached_key(|it| deletion_order(it, policy));
+        Step::Delete(in_order.take(surplus.min(BURST)).collect())
+    } else {
+        Step::Rest
+    };
+    let available_at = members.iter().filter_map(|it| it.available_at(set));
+    let wake_at = available_at.filter(|time| *time > now).min();
+    Ok(Decision {
+        step,
+        wake_at,
+        serial,
+        members,
+        missing,
+        selector: selector.to_string(),
+    })
+}
+
+/// The lowest goes first.
+fn deletion_order(member: &Member, policy: DeletePolicy) -> impl Ord + use<> {
+    let machine = &member.machine;
+    let marked = (api::names::DELETE_MACHINE_ANNOTATIONS.iter()).any(|key| {
+        machine
+            .annotations()
+            .get(*key)
+            .is_some_and(|value| !value.is_empty())
+    });
+    let failed = member.has_failed() || machine.error_message().is_some();
+    let by_age = match policy {
+        DeletePolicy::Oldest => member.created().as_second(),
+        DeletePolicy::Newest => -member.created().as_second(),
+        DeletePolicy::Random => 0,
+    };
+    // A UID is random, yet the same in every pass.
+    (
+        !marked,
+        !failed,
+        machine.node_name().is_some(),
+        member.is_ready(),
+        by_age,
+        machine.uid(),
+    )
+}
+
+impl Decision<'_> {
+    /// `refusal` is why this pass could not carry out its step.
+    pub(super) fn status(
+        &self,
+        set: &MachineSet,
+        refusal: Option<&str>,
+        now: Timestamp,
+    ) -> MachineSetStatus {
+        let count = |test: &dyn Fn(&Member) -> bool| {
+            i32::try_from(self.members.iter().filter(|it| test(it)).count()).unwrap_or(i32::MAX)
+        };
+        let wanted_labels = &set.spec.template.metadata.labels;
+        let mut status = MachineSetStatus {
+            replicas: Some(count(&|_| true)),
+            fully_labeled_replicas: count(&|it| {
+                wanted_labels
+                    .iter()
+                    .all(|(key, value)| it.machine.labels().get(key) == Some(value))
+            }),
+            ready_replicas: count(&Member::is_ready),
+            available_replicas: count(&|it| it.is_available(set, now)),
+            label_selector: Some(self.selector.clone()),
+            error_reason: None,
+            error_message: None,
+            ..observed(set)
+        };
+        condition::set(
+            &mut status.conditions,
+            self.readiness(set, refusal, now),
+            now,
+        );
+        status
+    }
+
+    fn readiness(&self, set: &MachineSet, refusal: Option<&str>, now: Timestamp) -> Condition {
+        let unavailable = self.members.iter().filter(|it| !it.is_available(set, now));
+        let obstacles = unavailable
+            .map(|it| {
+                it.obstacle()
+                    .unwrap_or(Obstacle::new("WaitingOutMinReadySeconds", None))
+            })
+            .map(|obstacle| (obstacle, 1))
+            .chain([(Obstacle::new("NotCreated", refusal), self.missing)]);
+        let troubled = refusal.is_some() || self.members.iter().any(|it| it.has_failed());
+        let severity = if troubled {
+            Severity::Warning
+        } else {
+            Severity::Info
+        };
+        match Obstacle::summary(obstacles) {
+            Some((reason, message)) => {
+                Condition::no(condition::MACHINES_READY, severity, &reason, message)
+            }
+            None => Condition::yes(condition::MACHINES_READY),
+        }
+    }
+}
+
+/// The counts stay as they were, since nothing can be counted.
+pub(super) fn invalid_status(
+    set: &MachineSet,
+    problem: &InvalidSet,
+    now: Timestamp,
+) -> MachineSetStatus {
+    const REASON: &str = "InvalidConfiguration";
+    let mut status = MachineSetStatus {
+        error_reason: Some(REASON.to_owned()),
+        error_message: Some(problem.to_string()),
+        ..observed(set)
+    };
+    let invalid = Condition::no(
+        condition::MACHINES_READY,
+        Severity::Error,
+        REASON,
+        problem.to_string(),
+    );
+    condition::set(&mut status.conditions, invalid, now);
+    status
+}
+
+fn observed(set: &MachineSet) -> MachineSetStatus {
+    MachineSetStatus {
+        observed_generation: set.metadata.generation.unwrap_or_default(),
+        ..set.status.clone().unwrap_or_default()
+    }
+}
+
+pub(super) fn new_machine(set: &MachineSet, name: &str) -> Machine {
+    let template = set.spec.template.clone();
+    Machine {
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            generate_name: Some(format!("{}-", set.name_any())),
+            namespace: set.namespace(),
+            labels: Some(template.metadata.labels),
+            annotations: Some(template.metadata.annotations),
+            owner_references: Some(Vec::from_iter(owner(set))),
+            ..ObjectMeta::default()
+        },
+        // One server cannot belong to every member.
+        spec: MachineSpec {
+            provider_id: None,
+            ..template.spec
+        },
+        status: None,
+    }
+}
+
+pub(super) fn owner(set: &MachineSet) -> Option<OwnerReference> {
+    Some(OwnerReference {
+        block_owner_deletion: Some(true),
+        ..set.controller_owner_ref(&())?
+    })
+}

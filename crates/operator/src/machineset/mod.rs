@@ -1,0 +1,177 @@
+//! Keeps as many Machines as a MachineSet asks for, and says why it is short.
+
+mod decide;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use api::{Machine, MachineSet, MachineSetStatus};
+use futures::future::join_all;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::core::SelectorExt;
+
+use self::decide::{Step, decide};
+use crate::fleet::{self, Member};
+use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result};
+
+pub(crate) async fn run(context: Arc<Context>) {
+    let queue = Queue::debounced(Controller::MachineSet, context.settings.timing.debounce);
+    context.machine_sets.on_change(queue.wake_changed());
+    let (waker, sets) = (queue.clone(), context.machine_sets.clone());
+    fleet::on_member_change(&context, move |machine| match fleet::set_of(machine) {
+        Some(set) => waker.wake(set),
+        None => (sets.list().iter())
+            .filter(|set| set.namespace() == machine.namespace())
+            .filter(|set| set.selector().is_ok_and(|it| it.matches(machine.labels())))
+            .for_each(|set| waker.wake(Key::of(&**set))),
+    });
+    queue.run(context, reconcile).await;
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+    let observe = || {
+        let set = context.machine_sets.get(&key);
+        let set = set.filter(|set| !set.is_deleting() && !set.is_paused())?;
+        Some((
+            set,
+            fleet::members(&context, &key.namespace),
+            Timestamp::now(),
+        ))
+    };
+    let (mut facts, mut refreshed) = (observe(), Ok(()));
+    if let Some((set, machines, now)) = &facts
+        && decide(set, machines, *now).is_ok_and(|it| !matches!(it.step, Step::Rest))
+    {
+        refreshed = fleet::refresh_set(&context, &key).await;
+        facts = observe();
+    }
+    let Some((set, machines, now)) = facts else {
+        return Ok(Next::Idle);
+    };
+    let decision = match decide(&set, &machines, now) {
+        Ok(decision) => decision,
+        Err(problem) => {
+            context
+                .events
+                .warning(&*set, "ReconcileError", problem.to_string());
+            write_status(&context, &set, decide::invalid_status(&set, &problem, now)).await?;
+            return Ok(Next::Idle);
+        }
+    };
+
+    let mut numbered = (*set).clone();
+    names::record(&mut numbered, decision.serial);
+    let set = context.machine_sets.update(&set, &numbered).await?;
+
+    let outcome = match refreshed {
+        Ok(()) => act(&context, &set, &decision.step).await,
+        unread => unread,
+    };
+    let lost_a_race = |error: &&Error| error.status().is_some_and(|status| status.code == 409);
+    let refusal = outcome
+        .as_ref()
+        .err()
+        .filter(|error| !lost_a_race(error))
+        .map(Error::to_string);
+    if let Some(refusal) = &refusal {
+        context.events.warning(&*set, "ReconcileError", refusal);
+    }
+    let written = write_status(
+        &context,
+        &set,
+        decision.status(&set, refusal.as_deref(), now),
+    )
+    .await;
+    outcome.and(written).map(|()| fleet::next(decision.wake_at))
+}
+
+async fn write_status(context: &Context, set: &MachineSet, status: MachineSetStatus) -> Result<()> {
+    let new = MachineSet {
+        status: Some(status),
+        ..set.clone()
+    };
+    context
+        .machine_sets
+        .update_status(set, &new)
+        .await
+        .map(drop)
+}
+
+async fn act(context: &Context, set: &MachineSet, step: &Step<'_>) -> Result<()> {
+    match step {
+        Step::Rest => Ok(()),
+        Step::Claim { adopt, release } => {
+            for member in adopt {
+                set_membership(context, set, &member.machine, true).await?;
+            }
+            for member in release {
+                set_membership(context, set, &member.machine, false).await?;
+            }
+            Ok(())
+        }
+        Step::Create(names) => slow_start(context, names, |name| create(context, set, name)).await,
+        Step::Delete(members) => slow_start(context, members, |it| delete(context, set, it)).await,
+    }
+}
+
+/// Works in batches of 1, 2, 4 and so on, so that what is always refused is tried only once.
+async fn slow_start<'a, T, F>(
+    context: &Context,
+    mut items: &'a [T],
+    work: impl Fn(&'a T) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<()>>,
+{
+    let mut size = 1;
+    while !items.is_empty() && context.is_leader() {
+        let (batch, rest) = items.split_at(size.min(items.len()));
+        join_all(batch.iter().map(&work))
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
+        (items, size) = (rest, size * 2);
+    }
+    Ok(())
+}
+
+async fn create(context: &Context, set: &MachineSet, name: &str) -> Result<()> {
+    let machine = decide::new_machine(set, name);
+    // If the name exists, the store is about to show it, and the next pass goes by that.
+    context.machines.create(&machine).await?;
+    context
+        .events
+        .normal(set, "SuccessfulCreate", format!("Created Machine {name}"));
+    Ok(())
+}
+
+async fn delete(context: &Context, set: &MachineSet, member: &Member) -> Result<()> {
+    context.machines.delete(&member.machine).await?;
+    context.events.normal(
+        set,
+        "SuccessfulDelete",
+        format!("Deleted Machine {}", member.name()),
+    );
+    Ok(())
+}
+
+async fn set_membership(
+    context: &Context,
+    set: &MachineSet,
+    old: &Machine,
+    belongs: bool,
+) -> Result<()> {
+    let mut new = old.clone();
+    let owners = new.owner_references_mut();
+    owners.retain(|owner| Some(&owner.uid) != set.metadata.uid.as_ref());
+    owners.extend(decide::owner(set).filter(|_| belongs));
+    context.machines.update(old, &new).await?;
+    let verb = if belongs { "Adopted" } else { "Released" };
+    context
+        .events
+        .normal(set, verb, format!("{verb} Machine {}", old.name_any()));
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! The lifecycle hooks that keep a deleted Machine serving until its replacement does.
+
+use api::{LifecycleHook, Machine};
+
+const NAME: &str = "machinewright/rollout";
+const OWNER_PREFIX: &str = "machineset/";
+
+/// The name of the set whose rollout holds this Machine. It outlasts the owner reference.
+pub(crate) fn holder(machine: &Machine) -> Option<&str> {
+    let hooks = &machine.spec.lifecycle_hooks;
+    let hook = hooks
+        .pre_drain
+        .iter()
+        .chain(&hooks.pre_terminate)
+        .find(|hook| hook.name == NAME)?;
+    hook.owner.strip_prefix(OWNER_PREFIX)
+}
+
+/// Both kinds, because OpenShift passes over `preDrain` for a Machine that is not to be drained.
+pub(crate) fn hold(machine: &mut Machine, set: &str) {
+    lift(machine);
+    let hook = LifecycleHook {
+        name: NAME.to_owned(),
+        owner: format!("{OWNER_PREFIX}{set}"),
+    };
+    let hooks = &mut machine.spec.lifecycle_hooks;
+    hooks.pre_drain.push(hook.clone());
+    hooks.pre_terminate.push(hook);
+}
+
+pub(super) fn lift(machine: &mut Machine) {
+    let hooks = &mut machine.spec.lifecycle_hooks;
+    hooks.pre_drain.retain(|hook| hook.name != NAME);
+    hooks.pre_terminate.retain(|hook| hook.name != NAME);
+}

@@ -1,0 +1,190 @@
+//! Rolling replacement of the Machines that no longer fit their set's template.
+//!
+//! An outdated Machine gets lifecycle hooks and is deleted. Its set stops counting it and makes a
+//! replacement, while the hooks keep it serving. `replicas` is never touched, so this works beside
+//! the cluster autoscaler and beside another MachineSet controller.
+
+mod decide;
+mod hooks;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use api::{MachineSet, condition, names};
+use cloud::{Identity, Problem};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use self::decide::{Facts, Plan, STALLED, STALLED_ANNOTATION, decide};
+#[cfg(test)]
+pub(crate) use self::hooks::hold;
+pub(crate) use self::hooks::holder;
+use crate::fleet::{self, Member};
+use crate::runtime::{Context, Controller, Key, Next, Queue, Result};
+
+pub(crate) async fn run(context: Arc<Context>) {
+    let queue = Queue::debounced(Controller::Rollout, context.settings.timing.debounce);
+    context.machine_sets.on_change(queue.wake_changed());
+    let waker = queue.clone();
+    fleet::on_member_change(&context, move |machine| {
+        let holder = holder(machine).map(|set| Key::new(Key::of(machine).namespace, set));
+        holder
+            .into_iter()
+            .chain(fleet::set_of(machine))
+            .for_each(|set| waker.wake(set));
+    });
+    queue.run(context, reconcile).await;
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+    let observe = || {
+        let set = context
+            .machine_sets
+            .get(&key)
+            .filter(|set| !set.is_deleting());
+        (set, fleet::members(&context, &key.namespace))
+    };
+    let (mut set, mut machines) = observe();
+    if plan(&context, &key, set.as_deref(), &machines).touches_machines() {
+        fleet::refresh_set(&context, &key).await?;
+        (set, machines) = observe();
+    }
+    if set.as_ref().is_some_and(|set| set.is_paused()) {
+        return Ok(Next::Idle);
+    }
+    let plan = plan(&context, &key, set.as_deref(), &machines);
+
+    for member in &plan.lift {
+        let mut free = (*member.machine).clone();
+        hooks::lift(&mut free);
+        context.machines.update(&member.machine, &free).await?;
+    }
+    if let Some(set) = &set {
+        // First, so that a stall is on record before the failed Machine that shows it is gone.
+        report(&context, set, &plan).await?;
+        replace(&context, set, &plan).await?;
+    }
+    Ok(fleet::next(plan.wake_at))
+}
+
+fn plan<'a>(
+    context: &Context,
+    key: &Key,
+    set: Option<&'a MachineSet>,
+    machines: &'a [Member],
+) -> Plan<'a> {
+    let template = set.and_then(MachineSet::provider_spec);
+    let fits_template = |spec: &Value| match (context.providers.for_spec(spec), template) {
+        (Some(provider), Some(template)) => {
+            let same_cloud = context
+                .providers
+                .for_spec(template)
+                .is_some_and(|it| it.kind() == provider.kind());
+            spec == template || same_cloud && provider.same_server(spec, template)
+        }
+        // Some other controller's Machine is left alone.
+        _ => true,
+    };
+    let timing = &context.settings.timing;
+    decide(&Facts {
+        name: &key.name,
+        set,
+        machines,
+        template_problem: set.and_then(|set| template_problem(context, set)),
+        fits_template: &fits_template,
+        patience: timing.rollout_patience,
+        retry_min: timing.retry_min,
+        retry_max: timing.retry_max,
+        now: Timestamp::now(),
+    })
+}
+
+fn template_problem(context: &Context, set: &MachineSet) -> Option<String> {
+    const FIELD: &str = "spec.template.spec.providerSpec.value";
+    let spec = set.provider_spec();
+    let Some((spec, provider)) = spec.zip(spec.and_then(|spec| context.providers.for_spec(spec)))
+    else {
+        return Some(format!(
+            "{FIELD} is missing, or of a kind that Machinewright does not serve"
+        ));
+    };
+    let Key { namespace, name } = Key::of(set);
+    let cluster = set.spec.template.metadata.labels.get(names::CLUSTER_LABEL);
+    let identity = Identity {
+        installation: context.installation.clone(),
+        namespace,
+        name,
+        uid: set.uid().unwrap_or_default(),
+        cluster: cluster.cloned().unwrap_or_default(),
+    };
+    let errors = provider.validate(spec, &identity).errors;
+    (!errors.is_empty()).then(|| Problem::summarize(errors).context(FIELD).to_string())
+}
+
+async fn report(context: &Context, set: &MachineSet, plan: &Plan<'_>) -> Result<()> {
+    let mut marked = set.clone();
+    fleet::annotate(
+        &mut marked,
+        STALLED_ANNOTATION,
+        plan.stalled_template.clone(),
+    );
+    let set = context.machine_sets.update(set, &marked).await?;
+
+    let mut new = (*set).clone();
+    match &plan.condition {
+        Some(condition) => {
+            let conditions = &mut new.status.get_or_insert_default().conditions;
+            condition::set(conditions, condition.clone(), Timestamp::now());
+        }
+        None => (new.status.iter_mut())
+            .for_each(|it| condition::remove(&mut it.conditions, condition::UP_TO_DATE)),
+    }
+    context.machine_sets.update_status(&set, &new).await?;
+
+    let was_rolling = set
+        .condition(condition::UP_TO_DATE)
+        .is_some_and(|it| !it.is_true());
+    match &plan.condition {
+        Some(it) if it.is_true() && was_rolling => {
+            context
+                .events
+                .normal(&*set, "RolloutComplete", "Every Machine fits the template");
+        }
+        Some(it) if it.has_reason(STALLED) => {
+            context.events.warning(
+                &*set,
+                "RolloutStalled",
+                it.message.clone().unwrap_or_default(),
+            );
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+async fn replace(context: &Context, set: &MachineSet, plan: &Plan<'_>) -> Result<()> {
+    for member in &plan.retire {
+        let mut held = (*member.machine).clone();
+        hooks::hold(&mut held, &set.name_any());
+        let held = context.machines.update(&member.machine, &held).await?;
+        // Unchanged, or somebody may have taken the hooks off again.
+        context.machines.delete_unchanged(&held).await?;
+        let message = format!(
+            "Machine {} is outdated, and serves until its replacement does",
+            member.name()
+        );
+        context.events.normal(set, "Replacing", message);
+    }
+    for member in &plan.discard {
+        // Unchanged, or it may have come up meanwhile.
+        context.machines.delete_unchanged(&member.machine).await?;
+        context.events.normal(
+            set,
+            "Replacing",
+            format!("Deleted Machine {}, which was not serving", member.name()),
+        );
+    }
+    Ok(())
+}

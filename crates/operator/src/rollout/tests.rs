@@ -1,0 +1,240 @@
+use std::time::Duration;
+
+use api::MachineSet;
+use api::names::{REVISION_ANNOTATION, ROLLOUT_ANNOTATION, ROLLOUT_MAX_SURGE_ANNOTATION};
+use itertools::Itertools;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::decide::{Facts, Plan, STALLED_ANNOTATION, decide};
+use super::hooks;
+use crate::fleet::Member;
+use crate::fleet::fixtures::{NOW, ago, fresh, running, set};
+
+fn rolling(replicas: i32, surge: &str) -> MachineSet {
+    let mut set = set(replicas);
+    set.annotations_mut().extend([
+        (ROLLOUT_ANNOTATION.into(), "RollingUpdate".into()),
+        (ROLLOUT_MAX_SURGE_ANNOTATION.into(), surge.into()),
+    ]);
+    set
+}
+
+fn outdated(member: Member) -> Member {
+    member.with(|it| it.spec.provider_spec.value = Some(json!({ "image": "old" })))
+}
+
+fn old(name: &str) -> Member {
+    outdated(running(name))
+}
+
+fn hooked(name: &str) -> Member {
+    old(name).with(|it| hooks::hold(it, "pool"))
+}
+
+fn held(name: &str) -> Member {
+    hooked(name).deleted(100)
+}
+
+fn booting(name: &str) -> Member {
+    fresh(name).aged(20)
+}
+
+fn facts<'a>(set: Option<&'a MachineSet>, machines: &'a [Member]) -> Facts<'a, 'a> {
+    Facts {
+        name: "pool",
+        set,
+        machines,
+        template_problem: None,
+        fits_template: &|spec| spec["image"] == "new",
+        patience: Duration::from_secs(600),
+        retry_min: Duration::from_secs(1),
+        retry_max: Duration::from_secs(300),
+        now: NOW,
+    }
+}
+
+/// The condition's reason, then what is done to which Machines.
+fn outline(plan: &Plan<'_>) -> String {
+    let state = plan
+        .condition
+        .as_ref()
+        .map_or("off", |it| it.reason.as_deref().unwrap_or("done"));
+    let actions = [
+        ("retire", &plan.retire),
+        ("discard", &plan.discard),
+        ("lift", &plan.lift),
+    ];
+    let actions = (actions.iter().filter(|(_, members)| !members.is_empty()))
+        .map(|(verb, members)| format!(" {verb} {}", members.iter().map(|it| it.name()).join(",")));
+    state.to_owned() + &actions.collect::<String>()
+}
+
+fn planned(set: &MachineSet, machines: &[Member]) -> String {
+    outline(&decide(&facts(Some(set), machines)))
+}
+
+#[test]
+fn a_pool_of_two_turns_over_one_at_a_time() {
+    for (machines, expected) in [
+        (
+            vec![old("a"), old("b").aged(90_000)],
+            "Progressing retire b",
+        ),
+        // The process stopped between adding the hooks and deleting.
+        (
+            vec![hooked("a"), old("b").aged(90_000)],
+            "Progressing retire a",
+        ),
+        (vec![hooked("a"), booting("x")], "Progressing lift a"),
+        (vec![held("a"), old("b")], "Progressing"),
+        (vec![held("a"), old("b"), booting("x")], "Progressing"),
+        (
+            vec![held("a"), old("b"), running("x")],
+            "Progressing lift a",
+        ),
+        (
+            vec![old("a").deleted(100), old("b"), running("x")],
+            "Progressing",
+        ),
+        (vec![old("b"), running("x")], "Progressing retire b"),
+        (vec![running("x"), running("y")], "done"),
+        // The set is growing, or shrinking.
+        (vec![old("a")], "Progressing"),
+        (vec![old("a"), old("b"), old("c")], "Progressing"),
+        (
+            vec![
+                running("x"),
+                running("y").annotated(REVISION_ANNOTATION, "1"),
+            ],
+            "Progressing retire y",
+        ),
+    ] {
+        assert_eq!(planned(&rolling(2, "1"), &machines), expected);
+    }
+}
+
+#[test]
+fn a_larger_surge_lets_go_one_for_each_replacement() {
+    let set = rolling(3, "50%");
+    assert_eq!(
+        planned(&set, &[old("a"), old("b"), old("c")]),
+        "Progressing retire a,b"
+    );
+    let machines = [
+        held("a"),
+        hooked("b").deleted(200),
+        old("c"),
+        running("x"),
+        booting("y"),
+    ];
+    assert_eq!(planned(&set, &machines), "Progressing lift b");
+}
+
+#[test]
+fn hooks_are_lifted_when_holding_is_pointless() {
+    let waiting = |it: Member| [it, booting("x")];
+    let (on, off) = (rolling(1, "1"), set(1));
+    for (set, machines) in [
+        (None, waiting(held("a"))),
+        (Some(&off), waiting(held("a"))),
+        (Some(&on), waiting(held("a").ready_is("Unknown", 1))),
+        (Some(&on), waiting(held("a").node_gone())),
+        (Some(&on), waiting(held("a").ownerless())),
+    ] {
+        assert!(outline(&decide(&facts(set, &machines))).ends_with(" lift a"));
+    }
+    let another_sets = [old("a").with(|it| hooks::hold(it, "other")).deleted(1)];
+    assert_eq!(outline(&decide(&facts(None, &another_sets))), "off");
+}
+
+#[test]
+fn a_broken_template_stalls_and_its_revert_recovers() {
+    for (replacement, expected) in [
+        (fresh("x").aged(60).failed(39), "Stalled"),
+        (fresh("x").aged(60).failed(40), "Stalled discard x"),
+        (fresh("x").aged(600), "Stalled"),
+        (outdated(booting("x").failed(1)), "Progressing discard x"),
+        (outdated(booting("x")), "Progressing discard x"),
+        (old("x").ready_is("False", 5), "Progressing discard x"),
+    ] {
+        assert_eq!(
+            planned(&rolling(2, "1"), &[held("a"), old("b"), replacement]),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_stall_names_its_cause_and_the_time_of_the_next_try() {
+    let (set, machines) = (rolling(1, "1"), [held("a"), fresh("x").aged(60).failed(10)]);
+    let plan = decide(&facts(Some(&set), &machines));
+    let message = plan.condition.unwrap().message.unwrap();
+    assert!(
+        message.starts_with("1 left to replace; 1 failed: no such image."),
+        "{message}"
+    );
+    assert_eq!(plan.wake_at, Some(ago(-30)));
+}
+
+#[test]
+fn an_autoscaler_that_removes_the_failure_does_not_feed_the_rollout() {
+    let (set, machines) = (
+        rolling(2, "1"),
+        [held("a"), old("b"), booting("x").failed(1)],
+    );
+    let mark = decide(&facts(Some(&set), &machines))
+        .stalled_template
+        .unwrap();
+    let mut shrunk = rolling(1, "1");
+    shrunk
+        .annotations_mut()
+        .insert(STALLED_ANNOTATION.into(), mark);
+    assert_eq!(planned(&shrunk, &[old("b")]), "Stalled");
+
+    let grown = MachineSet {
+        spec: set.spec.clone(),
+        ..shrunk.clone()
+    };
+    assert_eq!(
+        planned(&grown, &[old("b"), running("y")]),
+        "Progressing retire b"
+    );
+    shrunk.spec.template.spec.provider_spec.value = Some(json!({ "image": "corrected" }));
+    assert_eq!(planned(&shrunk, &[old("b")]), "Progressing retire b");
+}
+
+#[test]
+fn an_outage_of_all_nodes_does_not_empty_the_pool() {
+    let dark = |name| old(name).ready_is("Unknown", 5);
+    let set = rolling(2, "1");
+    assert_eq!(
+        planned(&set, &[dark("a"), dark("b")]),
+        "Progressing discard a"
+    );
+    assert_eq!(planned(&set, &[dark("b"), booting("x")]), "Progressing");
+}
+
+#[test]
+fn a_mistake_starts_nothing_and_keeps_what_is_held() {
+    let machines = [held("a"), old("b"), outdated(booting("x"))];
+    let mut misspelt = rolling(2, "1");
+    misspelt
+        .annotations_mut()
+        .insert(ROLLOUT_ANNOTATION.into(), "Rolling".into());
+    for set in [
+        rolling(2, "0"),
+        rolling(2, "-1"),
+        rolling(2, "many"),
+        rolling(-1, "1"),
+        misspelt,
+    ] {
+        assert_eq!(planned(&set, &machines), "InvalidConfiguration");
+    }
+    let set = rolling(2, "1");
+    let facts = Facts {
+        template_problem: Some("no flavor".into()),
+        ..facts(Some(&set), &machines)
+    };
+    assert_eq!(outline(&decide(&facts)), "InvalidConfiguration");
+}
