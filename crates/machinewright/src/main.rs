@@ -4,6 +4,7 @@ mod clouds;
 mod commands;
 mod kube_flags;
 mod logging;
+mod output;
 mod signals;
 
 use std::process::ExitCode;

@@ -1,17 +1,25 @@
 //! One module a command. Results go to standard output, progress to standard error.
 
+mod crds;
 mod run;
+mod status;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Run the controllers
     Run(Box<run::Args>),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Show MachineSets and Machines as a tree, with the cause of every wait
+    Status(status::Args),
 }
 
 impl Command {
     pub(crate) async fn execute(self) -> anyhow::Result<Outcome> {
         match self {
             Self::Run(args) => run::execute(*args).await,
+            Self::Crds => crds::execute(),
+            Self::Status(args) => status::execute(args).await,
         }
     }
 }

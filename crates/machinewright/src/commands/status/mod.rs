@@ -1,0 +1,171 @@
+//! `machinewright status`: sets and Machines as a tree, with the cause of every wait.
+
+mod report;
+mod tree;
+
+use std::io::{IsTerminal, Write, stdout};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use api::{Machine, MachineSet};
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::Node;
+use kube::api::ListParams;
+use kube::core::DeserializeGuard;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::reflector::{self, Store};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource, ResourceExt};
+use operator::runtime::{Error, Kind, connect, positive_duration};
+
+use self::report::Report;
+use super::Outcome;
+use crate::kube_flags::KubeFlags;
+use crate::output::{Format, printable};
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Keep running, and print again after each change
+    #[arg(short, long)]
+    watch: bool,
+    /// With --watch, the shortest time between two printings
+    #[arg(long, default_value = "500ms", value_name = "TIME", value_parser = positive_duration)]
+    interval: Duration,
+    /// With --watch, JSON is one document a line
+    #[arg(
+        short,
+        long,
+        default_value = "text",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
+    output: Format,
+    /// How long the API server may take to answer
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
+    kube_timeout: Duration,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
+    let config = args.kube.config().await?;
+    let namespace = args.kube.namespace(&config);
+    let client = connect(config, args.kube_timeout)?;
+    let (machines, sets, nodes) = tokio::join!(
+        Source::<Machine>::open(within(&client, namespace.as_deref()), args.watch),
+        Source::<MachineSet>::open(within(&client, namespace.as_deref()), args.watch),
+        Source::<Node>::open(Api::all(client.clone()), args.watch),
+    );
+    let machines = machines.map_err(|error| match error.is_not_found() {
+        true => Error::other("the CRDs are missing: run `machinewright crds | kubectl apply -f -`"),
+        false => error,
+    });
+    let machines = machines.context("cannot list Machines")?;
+    let (sets, nodes) = (optional(sets)?, optional(nodes)?);
+
+    let redraw = args.watch && matches!(args.output, Format::Text) && stdout().is_terminal();
+    let mut shown = None;
+    loop {
+        let sets = sets.as_ref().map(Source::objects).unwrap_or_default();
+        let report = Report::new(
+            &sets,
+            machines.objects(),
+            nodes.as_ref().map(Source::objects),
+        );
+        let mut text = match args.output {
+            Format::Json if args.watch => serde_json::to_string(&report)?,
+            Format::Json => serde_json::to_string_pretty(&report)?,
+            Format::Text => tree::draw(&report, namespace.is_none(), Timestamp::now()),
+        };
+        if redraw {
+            text.insert_str(0, CLEAR_SCREEN);
+        }
+        // On a terminal the ages tick. Elsewhere a line is added only for news.
+        let state = Some((report, redraw.then(|| text.clone())));
+        if state != shown {
+            writeln!(stdout(), "{text}")?;
+            shown = state;
+        }
+        if !args.watch {
+            return Ok(Outcome::Fine);
+        }
+        tokio::time::sleep(args.interval).await;
+    }
+}
+
+fn within<K>(client: &Client, namespace: Option<&str>) -> Api<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    }
+}
+
+/// The Machines are worth showing even to someone who may read nothing else.
+fn optional<K: Kind>(source: Result<Source<K>, Error>) -> anyhow::Result<Option<Source<K>>> {
+    match source {
+        Err(error) if error.is_forbidden() || error.is_not_found() => {
+            warn::<K>(error);
+            Ok(None)
+        }
+        source => {
+            Ok(Some(source.with_context(|| {
+                format!("cannot list {}", K::plural(&()))
+            })?))
+        }
+    }
+}
+
+fn warn<K: Kind>(problem: impl ToString) {
+    eprintln!(
+        "warning: {}: {}",
+        K::plural(&()),
+        printable(&problem.to_string())
+    );
+}
+
+/// All objects of a kind: listed once, and then kept current if asked to.
+struct Source<K: Kind>(Store<DeserializeGuard<K>>);
+
+impl<K: Kind> Source<K> {
+    async fn open(api: Api<DeserializeGuard<K>>, watch: bool) -> Result<Self, Error> {
+        let (store, mut writer) = reflector::store();
+        for object in api.list(&ListParams::default()).await? {
+            if let Err(invalid) = &object.0 {
+                warn::<K>(format!(
+                    "{} cannot be read: {}",
+                    object.name_any(),
+                    invalid.error
+                ));
+            }
+            writer.apply_watcher_event(&Event::Apply(object));
+        }
+        if watch {
+            let events = watcher::watcher(api, watcher::Config::default())
+                .default_backoff()
+                .reflect(writer);
+            tokio::spawn(events.for_each(async |event| {
+                if let Err(error) = event {
+                    warn::<K>(Error::from(error));
+                }
+            }));
+        }
+        Ok(Self(store))
+    }
+
+    fn objects(&self) -> Vec<Arc<K>> {
+        self.0
+            .state()
+            .iter()
+            .filter_map(|it| it.0.clone().ok())
+            .map(Arc::new)
+            .collect()
+    }
+}

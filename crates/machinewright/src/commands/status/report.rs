@@ -1,0 +1,141 @@
+//! What `status` has to say. Its JSON form is this, field for field.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use api::{Machine, MachineSet, Phase, condition, names};
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::{Resource, ResourceExt};
+use operator::fleet::Member;
+use operator::runtime::Key;
+use serde::Serialize;
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    pub(super) machine_sets: Vec<SetRow>,
+    /// Those that are in no set.
+    pub(super) machines: Vec<MachineRow>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(super) struct Heading {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) created: Option<Timestamp>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(super) struct SetRow {
+    #[serde(flatten)]
+    pub(super) heading: Heading,
+    pub(super) desired: i32,
+    pub(super) available: i32,
+    /// Why the set is short.
+    pub(super) shortfall: Option<String>,
+    /// How far a rolling replacement is.
+    pub(super) rollout: Option<String>,
+    pub(super) machines: Vec<MachineRow>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(super) struct MachineRow {
+    #[serde(flatten)]
+    pub(super) heading: Heading,
+    pub(super) phase: Option<Phase>,
+    /// The server's state, in its cloud's words.
+    pub(super) server: Option<String>,
+    pub(super) node: Option<String>,
+    pub(super) reason: Option<String>,
+    pub(super) message: Option<String>,
+}
+
+impl Report {
+    /// `nodes` is `None` if they may not be read.
+    pub(super) fn new(
+        sets: &[Arc<MachineSet>],
+        machines: Vec<Arc<Machine>>,
+        nodes: Option<Vec<Arc<Node>>>,
+    ) -> Self {
+        let nodes = nodes.map(|nodes| nodes.into_iter().map(|it| (it.name_any(), it)).collect());
+        let mut by_owner = (machines.into_iter())
+            .sorted_by_cached_key(|it| Key::of(&**it))
+            .map(|it| {
+                (
+                    it.controller().map(|owner| owner.uid.clone()),
+                    MachineRow::new(it, nodes.as_ref()),
+                )
+            })
+            .into_group_map();
+        let machine_sets = (sets.iter())
+            .sorted_by_cached_key(|it| Key::of(&***it))
+            .map(|set| SetRow::new(set, by_owner.remove(&set.uid()).unwrap_or_default()))
+            .collect();
+        let rest = by_owner.into_values().flatten();
+        let machines = rest
+            .sorted_by_cached_key(|it| Key::new(&it.heading.namespace, &it.heading.name))
+            .collect();
+        Self {
+            machine_sets,
+            machines,
+        }
+    }
+}
+
+impl Heading {
+    fn of(object: &impl Resource) -> Self {
+        let Key { namespace, name } = Key::of(object);
+        Self {
+            namespace,
+            name,
+            created: object.creation_timestamp().map(|time| time.0),
+        }
+    }
+}
+
+impl SetRow {
+    fn new(set: &MachineSet, machines: Vec<MachineRow>) -> Self {
+        let unmet = |type_| set.condition(type_).filter(|it| !it.is_true());
+        Self {
+            heading: Heading::of(set),
+            desired: set.spec.replicas.unwrap_or_default(),
+            available: set
+                .status
+                .as_ref()
+                .map_or(0, |status| status.available_replicas),
+            shortfall: unmet(condition::MACHINES_READY).and_then(|it| it.message.clone()),
+            rollout: unmet(condition::UP_TO_DATE)
+                .and_then(|it| Some(format!("{}: {}", it.reason.as_ref()?, it.message.as_ref()?))),
+            machines,
+        }
+    }
+}
+
+impl MachineRow {
+    fn new(machine: Arc<Machine>, nodes: Option<&HashMap<String, Arc<Node>>>) -> Self {
+        let node = machine
+            .node_name()
+            .and_then(|name| nodes?.get(name))
+            .cloned();
+        let member = Member { machine, node };
+        let obstacle = if nodes.is_some() {
+            member.obstacle()
+        } else {
+            member.own_obstacle()
+        };
+        let machine = &*member.machine;
+        Self {
+            heading: Heading::of(machine),
+            phase: machine.phase(),
+            server: machine
+                .annotations()
+                .get(names::INSTANCE_STATE_ANNOTATION)
+                .cloned(),
+            node: machine.node_name().map(str::to_owned),
+            message: obstacle.as_ref().map(ToString::to_string),
+            reason: obstacle.map(|it| it.reason),
+        }
+    }
+}
