@@ -8,6 +8,8 @@ SHARED ?= ../shared
 LAB ?= target/lab
 # The end-to-end tests that run on real OpenStack; `SCENARIOS=::` is all that can.
 SCENARIOS ?= ::core_
+# The cloud that the demo simulates.
+CLOUD ?= openstack
 
 TEST = $(CARGO) test --workspace --locked --no-fail-fast -- --test-threads $(THREADS)
 BUILT = $(or $(CARGO_TARGET_DIR),target)/debug
@@ -20,7 +22,7 @@ help: ## List the targets
 
 demo: ## Watch Machines come and go on a simulated cloud; ONCE=1 cleans up and exits
 	$(CARGO) build --workspace --locked --bins --examples
-	@$(BUILT)/examples/demo $(BUILT)/machinewright $(if $(filter-out 0,$(ONCE)),--once)
+	@$(BUILT)/examples/demo $(BUILT)/machinewright --cloud $(CLOUD) $(if $(filter-out 0,$(ONCE)),--once)
 
 test: ## Unit tests, and end-to-end tests on a real API server and a simulated cloud
 	$(TEST)

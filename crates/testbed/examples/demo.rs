@@ -1,0 +1,173 @@
+//! `make demo`: the examples in `manifests/`, on a real API server and a simulated cloud.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Parser;
+use testbed::{Bed, Json, Kind, Object, Platform, Scenario, Value, json, until};
+
+#[derive(Parser)]
+struct Arguments {
+    /// The path of the machinewright binary
+    binary: PathBuf,
+    #[arg(long, default_value = "openstack")]
+    cloud: Platform,
+    /// Delete the examples at the end, and exit
+    #[arg(long)]
+    once: bool,
+}
+
+/// What the story needs to know of a cloud.
+struct Examples {
+    machine: &'static str,
+    set: &'static str,
+    /// A change to the provider spec that needs new servers.
+    upgrade: Value,
+}
+
+fn examples(cloud: Platform) -> Examples {
+    match cloud {
+        Platform::OpenStack => Examples {
+            machine: "manifests/machine.yaml",
+            set: "manifests/machine-set.yaml",
+            upgrade: json!({"image": "rhcos"}),
+        },
+    }
+}
+
+fn main() -> std::io::Result<()> {
+    let arguments = Arguments::parse();
+    let examples = examples(arguments.cloud);
+    let scenario = Scenario::new(arguments.binary.canonicalize()?).on(arguments.cloud);
+    println!("Starting etcd, kube-apiserver, a simulated cloud and machinewright");
+    scenario.namespace("machinewright").run(async |bed| {
+        bed.proxy.boot_time(Duration::from_secs(1));
+        let story = async {
+            let (machine, set) = show_fleet(bed, &examples).await;
+            if arguments.once {
+                clear_up(bed, &examples, &machine, &set).await;
+            } else {
+                invite(bed, &set).await;
+            }
+        };
+        tokio::select! {
+            () = story => {}
+            () = narrate(bed) => {}
+        }
+    });
+    Ok(())
+}
+
+async fn show_fleet(bed: &Bed, examples: &Examples) -> (Object, Object) {
+    println!("\n# A Machine becomes a server, and then a Node");
+    let machine = apply(bed, examples.machine).await;
+    machine.running().await;
+    kubectl(bed, &["get", "machines", "-o", "wide"]).await;
+
+    println!("\n# A MachineSet scales up");
+    let set = apply(bed, examples.set).await;
+    kubectl(bed, &["scale", "machineset", &set.name, "--replicas=3"]).await;
+    let members = set.runs(3).await;
+
+    println!("\n# A server is destroyed behind its back, and the set heals");
+    if let Some(victim) = members.first() {
+        let victim = bed.cluster.object(Kind::MACHINE, victim.name());
+        bed.destroy(&bed.server(&victim).await.id).await;
+        victim.gone().await;
+    }
+    let outdated = set.runs(3).await;
+
+    println!("\n# Its template changes, and it rolls without falling below its size");
+    let spec = json!({"spec": {"providerSpec": {"value": examples.upgrade}}});
+    let patch = json!({"spec": {"template": spec}}).to_string();
+    kubectl(
+        bed,
+        &[
+            "patch",
+            "machineset",
+            &set.name,
+            "--type=merge",
+            "-p",
+            &patch,
+        ],
+    )
+    .await;
+    until("the set has turned over", async || {
+        let members = set.machines().await;
+        (members.iter()).all(|new| outdated.iter().all(|old| old.name() != new.name()))
+    })
+    .await;
+    set.runs(3).await;
+
+    println!("\n# It scales down");
+    kubectl(bed, &["scale", "machineset", &set.name, "--replicas=1"]).await;
+    set.runs(1).await;
+    kubectl(bed, &["get", "machinesets,machines"]).await;
+    (machine, set)
+}
+
+/// No garbage collector runs here, so the set is emptied before it is deleted.
+async fn clear_up(bed: &Bed, examples: &Examples, machine: &Object, set: &Object) {
+    println!("\n# Everything goes without a trace");
+    kubectl(bed, &["scale", "machineset", &set.name, "--replicas=0"]).await;
+    set.runs(0).await;
+    kubectl(bed, &["delete", "-f", examples.set, "-f", examples.machine]).await;
+    machine.gone().await;
+    bed.assert_nothing_left().await;
+    assert!(bed.cloud.servers().await.is_empty());
+    println!("\nThe cloud is empty: no server, and nothing else that a Machine made.");
+}
+
+async fn invite(bed: &Bed, set: &Object) {
+    let kubectl = testbed::program("kubectl");
+    println!("\n# Your turn. In another terminal:");
+    println!("export KUBECONFIG={}", bed.kubeconfig().display());
+    println!("alias kubectl={}", kubectl.display());
+    println!("kubectl get machines,nodes");
+    println!("kubectl scale machineset {} --replicas=20", set.name);
+    println!("kubectl describe machines");
+    println!("\n# Ctrl-C stops everything");
+    let _ = tokio::signal::ctrl_c().await;
+}
+
+async fn apply(bed: &Bed, file: &str) -> Object {
+    kubectl(bed, &["apply", "-f", file]).await;
+    bed.cluster.object_for(&testbed::documents(file).remove(0))
+}
+
+async fn kubectl(bed: &Bed, arguments: &[&str]) {
+    let quoted = arguments
+        .iter()
+        .map(|argument| match argument.contains('"') {
+            true => format!("'{argument}'"),
+            false => (*argument).to_owned(),
+        });
+    println!("$ kubectl {}", quoted.collect::<Vec<_>>().join(" "));
+    print!("{}", bed.kubectl(arguments).await.success());
+}
+
+/// Prints each Machine's phase whenever it changes.
+async fn narrate(bed: &Bed) {
+    let mut before = BTreeMap::new();
+    loop {
+        let machines = bed.cluster.list(Kind::MACHINE).await;
+        let phases = machines
+            .iter()
+            .filter(|machine| !machine.phase().is_empty());
+        let now: BTreeMap<_, _> = phases
+            .map(|m| (m.name().to_owned(), m.phase().to_owned()))
+            .collect();
+        for name in before.keys().filter(|name| !now.contains_key(*name)) {
+            println!("    {name:12} gone");
+        }
+        for (name, phase) in now
+            .iter()
+            .filter(|(name, phase)| before.get(*name) != Some(*phase))
+        {
+            println!("    {name:12} {phase}");
+        }
+        before = now;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
