@@ -1,5 +1,6 @@
 //! Machines on OpenStack.
 
+pub mod resolve;
 pub mod spec;
 
 pub mod client;

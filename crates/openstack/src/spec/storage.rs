@@ -40,6 +40,14 @@ pub struct Storage {
     pub volume: Option<VolumeOptions>,
 }
 
+impl Storage {
+    pub fn type_and_zone(&self) -> (&str, &str) {
+        self.volume.as_ref().map_or(("", ""), |volume| {
+            (&volume.volume_type, &volume.availability_zone)
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum StorageType {
     Volume,

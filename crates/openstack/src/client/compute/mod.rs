@@ -187,6 +187,26 @@ impl<'a> Compute<'a> {
         })
     }
 
+    /// The names of the key pairs of the user, not of the project.
+    pub async fn key_pairs(self) -> Result<Vec<String>> {
+        #[derive(serde::Deserialize)]
+        struct Entry {
+            keypair: KeyPair,
+        }
+        #[derive(serde::Deserialize)]
+        struct KeyPair {
+            name: String,
+        }
+        let call = self
+            .call("list_key_pairs", Method::GET, &["os-keypairs"])
+            .await?;
+        let entries: Vec<Entry> = call.all("keypairs").await?;
+        Ok(entries
+            .into_iter()
+            .map(|entry| entry.keypair.name)
+            .collect())
+    }
+
     pub async fn server_groups(self) -> Result<Vec<ServerGroup>> {
         let call = self
             .call("list_server_groups", Method::GET, &["os-server-groups"])

@@ -1,0 +1,187 @@
+//! Reads of the cloud, shared by all Machines with the same credentials.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use cloud::{Result, unless_gone};
+use tokio::time::Instant;
+
+use crate::client::compute::{Flavor, ServerGroup};
+use crate::client::image::Image;
+use crate::client::network::{Network, SecurityGroup, Subnet};
+use crate::client::volume::VolumeType;
+use crate::client::{Filter, Session};
+
+/// Neutron's query parameters.
+pub(super) type Query = Vec<(&'static str, String)>;
+
+/// What Neutron lists by a filter.
+pub(super) trait Listed: Clone + Send + Sync + 'static {
+    const KIND: &str;
+
+    fn list(session: &Session, filter: &Filter) -> impl Future<Output = Result<Vec<Self>>> + Send;
+    fn id(&self) -> &str;
+    fn name(&self) -> &str;
+}
+
+macro_rules! listed {
+    ($($type:ident, $kind:literal, $method:ident;)*) => {$(
+        impl Listed for $type {
+            const KIND: &str = $kind;
+
+            async fn list(session: &Session, filter: &Filter) -> Result<Vec<Self>> {
+                session.network().$method(filter).await
+            }
+
+            fn id(&self) -> &str {
+                &self.id
+            }
+
+            fn name(&self) -> &str {
+                &self.name
+            }
+        }
+    )*};
+}
+
+listed! {
+    Network, "network", networks;
+    Subnet, "subnet", subnets;
+    SecurityGroup, "security group", security_groups;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Lookup<'a> {
+    pub(super) session: &'a Session,
+    /// Answers must date from this time, less the slack.
+    horizon: Option<(Instant, Duration)>,
+}
+
+impl<'a> Lookup<'a> {
+    pub(super) fn new(session: &'a Session) -> Self {
+        Self {
+            session,
+            horizon: None,
+        }
+    }
+
+    pub(super) fn no_older_than(self, time: Instant, slack: Duration) -> Self {
+        Self {
+            horizon: Some((time, slack)),
+            ..self
+        }
+    }
+
+    /// Any answer in the cache will do for a suggestion.
+    pub(super) fn at_any_age(self) -> Self {
+        Self::new(self.session)
+    }
+
+    async fn cached<T, F>(self, key: &str, fetch: impl FnOnce(Session) -> F) -> Result<T>
+    where
+        T: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<T>>,
+    {
+        let max_age = self
+            .horizon
+            .map_or(Duration::MAX, |(time, slack)| time.elapsed() + slack);
+        self.session.cached_within(max_age, key, fetch).await
+    }
+
+    pub(super) async fn flavors(self) -> Result<Vec<Flavor>> {
+        self.cached("flavors", |session| async move {
+            session.compute().flavors().await
+        })
+        .await
+    }
+
+    pub(super) async fn extra_specs(self, flavor: &Flavor) -> Result<BTreeMap<String, String>> {
+        let key = format!("extra specs {}", flavor.id);
+        self.cached(&key, |session| async move {
+            session.compute().extra_specs(flavor).await
+        })
+        .await
+    }
+
+    pub(super) async fn compute_zones(self) -> Result<BTreeMap<String, bool>> {
+        self.cached("compute zones", |session| async move {
+            session.compute().zones().await
+        })
+        .await
+    }
+
+    pub(super) async fn key_pairs(self) -> Result<Vec<String>> {
+        self.cached("key pairs", |session| async move {
+            session.compute().key_pairs().await
+        })
+        .await
+    }
+
+    pub(super) async fn server_groups(self) -> Result<Vec<ServerGroup>> {
+        self.cached("server groups", |session| async move {
+            session.compute().server_groups().await
+        })
+        .await
+    }
+
+    pub(super) async fn images_named(self, name: &str) -> Result<Vec<Image>> {
+        let key = format!("images named {name}");
+        self.cached(
+            &key,
+            |session| async move { session.image().named(name).await },
+        )
+        .await
+    }
+
+    pub(super) async fn image(self, id: &str) -> Result<Option<Image>> {
+        let key = format!("image {id}");
+        self.cached(&key, |session| async move {
+            unless_gone(session.image().get(id).await)
+        })
+        .await
+    }
+
+    pub(super) async fn images(self) -> Result<Vec<Image>> {
+        self.cached(
+            "images",
+            |session| async move { session.image().all().await },
+        )
+        .await
+    }
+
+    pub(super) async fn volume_zones(self) -> Result<BTreeMap<String, bool>> {
+        self.cached("volume zones", |session| async move {
+            session.volume().zones().await
+        })
+        .await
+    }
+
+    pub(super) async fn volume_types(self) -> Result<Vec<VolumeType>> {
+        self.cached("volume types", |session| async move {
+            session.volume().types().await
+        })
+        .await
+    }
+
+    pub(super) async fn extensions(self) -> Result<BTreeSet<String>> {
+        self.cached("extensions", |session| async move {
+            session.network().extensions().await
+        })
+        .await
+    }
+
+    pub(super) async fn list<T: Listed>(self, query: &Query) -> Result<Vec<T>> {
+        let filter = query
+            .iter()
+            .fold(Filter::default(), |filter, (key, value)| {
+                filter.and(key, value)
+            })
+            .or_any_case();
+        let key = format!("{query:?}");
+        self.cached(
+            &key,
+            |session| async move { T::list(&session, &filter).await },
+        )
+        .await
+    }
+}

@@ -1,0 +1,138 @@
+//! From a spec to a [`Plan`]: every name looked up, and every request written out.
+//!
+//! `lookup` reads the cloud through the shared cache, `facts` and `ports` pick what the spec means,
+//! and `build` makes the plan from those facts without I/O.
+
+mod build;
+mod choose;
+mod facts;
+mod lookup;
+mod plan;
+mod ports;
+mod size;
+
+use std::time::Duration;
+
+use cloud::{Class, Identity, Problem, Size, Vips};
+use tokio::time::Instant;
+
+use crate::client::Session;
+use crate::spec::{Placement, Spec};
+use lookup::Lookup;
+pub use plan::{Disk, FloatingIpWish, Group, Plan, PlannedPort};
+
+/// Machines that wait for the same thing within this time share one look for it.
+const WAITING_SHARES: Duration = Duration::from_secs(1);
+
+type Resolved<T> = Result<T, Vec<Problem>>;
+
+/// Placement 0 is the spec's own zone and flavor, and n is `fallbacks[n - 1]`.
+///
+/// What is wrong as written is `Invalid`, what somebody may yet supply is `Waiting`, a zone that
+/// is out of service is `NoCapacity`, and an outage keeps its class.
+pub async fn resolve(
+    session: &Session,
+    spec: &Spec,
+    identity: &Identity,
+    vips: &Vips,
+    placement: usize,
+) -> Resolved<Plan> {
+    let problems = spec.problems();
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    let placement = &placed(spec, placement)?;
+    confirmed(session, |lookup| async move {
+        let facts = facts::gather(lookup, spec, placement).await?;
+        build::plan(spec, identity, vips, placement, facts)
+    })
+    .await
+}
+
+/// For a running Machine, whose image or networks may be long gone.
+pub async fn floating_ip(session: &Session, spec: &Spec) -> Resolved<Option<FloatingIpWish>> {
+    confirmed(session, |lookup| facts::floating_ip(lookup, spec)).await
+}
+
+/// The Node that the spec's own placement would yield.
+pub async fn size(session: &Session, spec: &Spec) -> Resolved<Size> {
+    let placement = &placed(spec, 0)?;
+    confirmed(session, |lookup| size::look_up(lookup, spec, placement)).await
+}
+
+fn placed(spec: &Spec, placement: usize) -> Resolved<Placement<'_>> {
+    let missing = || {
+        vec![Problem::invalid(
+            "fallbacks",
+            "the entry to try next has been removed",
+        )]
+    };
+    spec.placement(placement).ok_or_else(missing)
+}
+
+/// Runs `attempt` on cached answers, but lets no old answer hold up or fail a Machine.
+async fn confirmed<'a, T, F>(session: &'a Session, attempt: impl Fn(Lookup<'a>) -> F) -> Resolved<T>
+where
+    F: Future<Output = Resolved<T>>,
+{
+    let started = Instant::now();
+    let cached = Lookup::new(session);
+    let mut result = attempt(cached).await;
+    for (class, slack) in [
+        (Class::Waiting, WAITING_SHARES),
+        (Class::NoCapacity, WAITING_SHARES),
+        (Class::Invalid, Duration::ZERO),
+    ] {
+        if result
+            .as_ref()
+            .is_err_and(|problems| problems.iter().any(|problem| problem.error.class == class))
+        {
+            result = attempt(cached.no_older_than(started, slack)).await;
+        }
+    }
+    result
+}
+
+/// Gathers the problems of independent steps, so that all are reported at once.
+#[derive(Default)]
+struct Problems(Vec<Problem>);
+
+impl Problems {
+    /// The step's value, or a stand-in that [`Self::unless_any`] keeps from being used.
+    fn take<T: Default>(&mut self, step: Resolved<T>) -> T {
+        step.unwrap_or_else(|problems| {
+            self.0.extend(problems);
+            T::default()
+        })
+    }
+
+    fn unless_any<T>(self, value: T) -> Resolved<T> {
+        if self.0.is_empty() {
+            Ok(value)
+        } else {
+            Err(self.0)
+        }
+    }
+}
+
+/// Runs steps side by side, and gives all their values or all their problems.
+async fn all<T: Default>(steps: Vec<impl Future<Output = Resolved<T>>>) -> Resolved<Vec<T>> {
+    let results = futures::future::join_all(steps).await;
+    let mut problems = Problems::default();
+    let values = results
+        .into_iter()
+        .map(|result| problems.take(result))
+        .collect();
+    problems.unless_any(values)
+}
+
+/// Blames a key of the spec for an error.
+trait At<T> {
+    fn at(self, path: impl Into<String>) -> Resolved<T>;
+}
+
+impl<T> At<T> for cloud::Result<T> {
+    fn at(self, path: impl Into<String>) -> Resolved<T> {
+        self.map_err(|error| vec![Problem::new(path, error)])
+    }
+}
