@@ -22,25 +22,22 @@ mod options;
 mod seed;
 
 use std::io;
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use axum::Router;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::net::TcpListener;
-use tokio::sync::oneshot;
 
 use self::cloud::Cloud;
 pub use self::controls::{Rejected, ServerSummary};
 pub use self::gateway::LoggedRequest;
 pub use self::options::{Options, Service};
 pub use self::seed::{Flavor, Image};
+use crate::server::Server;
 
 /// A running simulator. Dropping it stops the server.
 pub struct OpenStack {
-    url: String,
+    server: Server,
     cloud: Arc<Mutex<Cloud>>,
-    _stop: oneshot::Sender<()>,
 }
 
 impl OpenStack {
@@ -48,33 +45,23 @@ impl OpenStack {
     pub async fn start(options: Options) -> io::Result<Self> {
         let cloud = seed::lab(options).map_err(|refusal| io::Error::other(refusal.message))?;
         let cloud = Arc::new(Mutex::new(cloud));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}", listener.local_addr()?);
         let router = Router::new()
             .fallback(gateway::serve)
             .with_state(cloud.clone());
-        let (stop, stopped) = oneshot::channel::<()>();
-        let server = axum::serve(listener, router).with_graceful_shutdown(async {
-            stopped.await.ok();
-        });
-        tokio::spawn(server.into_future());
-        Ok(Self {
-            url,
-            cloud,
-            _stop: stop,
-        })
+        let server = Server::start(router).await?;
+        Ok(Self { server, cloud })
     }
 
     /// `http://127.0.0.1:PORT`. Each service lives under its [`Service::catalog_type`], such as
     /// `/compute/v2.1`, and again under `/internal` and `/admin`. The catalog and the paging links
     /// follow the request's `Host` and `X-Forwarded-Proto`.
     pub fn url(&self) -> &str {
-        &self.url
+        &self.server.url
     }
 
     /// Keystone's URL.
     pub fn auth_url(&self) -> String {
-        format!("{}/identity/v3", self.url)
+        format!("{}/identity/v3", self.url())
     }
 
     /// A `clouds.yaml` with the clouds `openstack`, `appcred`, `tight` and `admin`, and their
