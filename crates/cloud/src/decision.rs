@@ -82,6 +82,11 @@ impl Failure {
 pub trait Work: Send {
     fn purpose(&self) -> Purpose;
 
+    /// Overrides [`Bootstrap`](crate::Bootstrap)'s, where it depends on the credentials.
+    fn provider_id_prefix(&self) -> Option<String> {
+        None
+    }
+
     /// `user_data` is given for [`Purpose::Launch`], if the spec names any.
     async fn run(self: Box<Self>, user_data: Option<UserData>) -> Done;
 }

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Bootstrap, CredentialsRef, Decision, Identity, Preview, Problem, Result, Size, Validation, Vips,
+    Bootstrap, Census, CredentialsRef, Decision, Identity, Nodes, Preview, Problem, Result, Size,
+    Validation, Vips,
 };
 
 /// Every `spec` is a Machine's raw `providerSpec.value`.
@@ -59,6 +60,16 @@ pub trait Provider: Send + Sync {
         server: &ServerRef,
         lines: u32,
     ) -> Result<String>;
+
+    /// How to find what has lost its Machine.
+    fn census(&self) -> Option<&dyn Census> {
+        None
+    }
+
+    /// `None` for a cloud whose Nodes are left to a cloud controller manager of its own.
+    fn nodes(&self) -> Option<&dyn Nodes> {
+        None
+    }
 }
 
 /// The contents of a credentials Secret.

@@ -15,6 +15,10 @@ impl Providers {
         Self(providers)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<dyn Provider>> {
+        self.0.iter()
+    }
+
     pub fn of_kind(&self, kind: &str) -> Option<&Arc<dyn Provider>> {
         let serves = |provider: &&Arc<dyn Provider>| provider.kind().eq_ignore_ascii_case(kind);
         self.0
