@@ -1,0 +1,170 @@
+//! Reading, renaming, tagging and destroying VMs.
+
+use std::collections::BTreeMap;
+
+use cloud::{Error, Result, unless_gone};
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Client, Command};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(crate) struct Vm {
+    pub id: String,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default, rename = "displayname")]
+    pub display_name: String,
+    #[serde(default)]
+    pub state: String,
+    #[serde(default)]
+    pub created: Timestamp,
+    #[serde(rename = "projectid")]
+    pub project_id: Option<String>,
+    #[serde(default, rename = "zonename")]
+    pub zone: String,
+    #[serde(default, rename = "serviceofferingid")]
+    pub offering_id: String,
+    #[serde(default, rename = "serviceofferingname")]
+    pub offering_name: String,
+    #[serde(default, rename = "nic")]
+    pub nics: Vec<Nic>,
+    #[serde(rename = "publicip")]
+    pub public_ip: Option<String>,
+    #[serde(default)]
+    pub tags: Vec<Tag>,
+    /// Set while a job works on the VM.
+    #[serde(rename = "jobid")]
+    pub job: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(crate) struct Nic {
+    /// A NIC on a layer 2 network has none.
+    #[serde(rename = "ipaddress")]
+    pub address: Option<String>,
+    #[serde(rename = "ip6address")]
+    pub address_v6: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub(crate) struct Tag {
+    pub key: String,
+    #[serde(default)]
+    pub value: String,
+}
+
+impl Vm {
+    /// Destroyed, and only waiting to be expunged.
+    pub(crate) fn is_destroyed(&self) -> bool {
+        matches!(self.state.as_str(), "Destroyed" | "Expunging")
+    }
+}
+
+#[derive(Deserialize)]
+struct Updated {
+    virtualmachine: Vm,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Capabilities {
+    pub capability: Capability,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Capability {
+    #[serde(default, rename = "allowuserexpungerecovervm")]
+    pub may_expunge: bool,
+}
+
+impl Client {
+    pub(crate) async fn vms(&self) -> Result<Vec<Vm>> {
+        self.list(&self.vm_query(), "virtualmachine").await
+    }
+
+    /// Every VM whose name holds `part`, and some others.
+    pub(crate) async fn vms_like(&self, part: &str) -> Result<Vec<Vm>> {
+        self.list(&self.vm_query().with("keyword", part), "virtualmachine")
+            .await
+    }
+
+    /// Older servers match substrings and all ignore case, so names are compared again here.
+    pub(crate) async fn vms_named(&self, name: &str) -> Result<Vec<Vm>> {
+        let mut vms: Vec<Vm> = self
+            .list(&self.vm_query().with("name", name), "virtualmachine")
+            .await?;
+        vms.retain(|vm| vm.name.eq_ignore_ascii_case(name));
+        Ok(vms)
+    }
+
+    /// `None` for both forms of absence: an empty list, and an ID that the database does not hold.
+    pub(crate) async fn vm(&self, id: &str) -> Result<Option<Vm>> {
+        let command = self.vm_query().with("id", id);
+        let vms = unless_gone(self.list::<Vm>(&command, "virtualmachine").await)?;
+        Ok(vms.into_iter().flatten().find(|vm| vm.id == id))
+    }
+
+    fn vm_query(&self) -> Command {
+        self.scoped("listVirtualMachines")
+            .with("listall", true)
+            .with("details", "nics,servoff")
+    }
+
+    pub(crate) async fn set_display_name(&self, vm: &str, name: &str) -> Result<()> {
+        let command = Command::new("updateVirtualMachine")
+            .with("id", vm)
+            .with("displayname", name);
+        let updated: Updated = self.call(&command).await?;
+        let is_set = updated.virtualmachine.display_name == name;
+        is_set
+            .then_some(())
+            .ok_or_else(|| Error::transient(format!("VM {vm} did not keep its new display name")))
+    }
+
+    /// Starts a job. `kind` is `UserVm` or `Volume`.
+    pub(crate) async fn tag(
+        &self,
+        kind: &str,
+        id: &str,
+        tags: &BTreeMap<String, String>,
+    ) -> Result<String> {
+        let mut command = Command::new("createTags")
+            .with("resourcetype", kind)
+            .with("resourceids", id);
+        for (index, (key, value)) in tags.iter().enumerate() {
+            command = command
+                .with(format!("tags[{index}].key"), key)
+                .with(format!("tags[{index}].value"), value);
+        }
+        Ok(self.start(&command).await?.jobid)
+    }
+
+    pub(crate) async fn may_expunge(&self) -> Result<bool> {
+        let answer: Capabilities = self.call(&Command::new("listCapabilities")).await?;
+        Ok(answer.capability.may_expunge)
+    }
+
+    /// Starts a job. Data disks other than `volumes` are detached and kept.
+    pub(crate) async fn destroy(
+        &self,
+        vm: &str,
+        expunge: bool,
+        volumes: &[String],
+    ) -> Result<String> {
+        let command = Command::new("destroyVirtualMachine")
+            .with("id", vm)
+            .with("expunge", expunge);
+        Ok(self
+            .start(&command.with_list("volumeids", volumes))
+            .await?
+            .jobid)
+    }
+
+    /// Starts a job, for a VM that is destroyed already.
+    pub(crate) async fn expunge(&self, vm: &str) -> Result<String> {
+        Ok(self
+            .start(&Command::new("expungeVirtualMachine").with("id", vm))
+            .await?
+            .jobid)
+    }
+}

@@ -1,0 +1,62 @@
+//! Marked VMs and data disks, in every project that the keys reach.
+
+use async_trait::async_trait;
+use cloud::{Census, Mark, Marked, Result};
+
+use crate::CloudStack;
+use crate::credentials::Credentials;
+use crate::provider::{Fleet, remove_vm};
+
+#[async_trait]
+impl Census for CloudStack {
+    fn entries(&self, credentials: &cloud::Credentials) -> Vec<String> {
+        Credentials::read(credentials)
+            .map(|it| it.environment_names())
+            .unwrap_or_default()
+    }
+
+    async fn marked(&self, credentials: &cloud::Credentials) -> Result<Vec<Marked>> {
+        let session = self.sessions.open(credentials).await?;
+        let (mut servers, mut volumes) = (Vec::new(), Vec::new());
+        for client in session.client.everywhere() {
+            let vms = Fleet::visible(&session, client.vms().await?).await?;
+            servers.extend(vms.into_iter().filter_map(|vm| {
+                Some(Marked {
+                    kind: Marked::SERVER,
+                    mark: Mark::find(&vm.display_name)?,
+                    marked_in: "displayname",
+                    id: vm.id,
+                    name: vm.name,
+                    created: Some(vm.created),
+                    users: Vec::new(),
+                    parent: vm.project_id,
+                })
+            }));
+            volumes.extend(client.data_disks().await?.into_iter().filter_map(|disk| {
+                Some(Marked {
+                    kind: "volume",
+                    mark: disk.mark()?,
+                    marked_in: "tags",
+                    id: disk.id,
+                    name: disk.name,
+                    created: Some(disk.created),
+                    users: disk.vm.into_iter().collect(),
+                    parent: disk.project_id,
+                })
+            }));
+        }
+        servers.append(&mut volumes);
+        Ok(servers)
+    }
+
+    async fn discard(&self, credentials: &cloud::Credentials, resource: &Marked) -> Result<()> {
+        let session = self.sessions.open(credentials).await?;
+        let client = session.client.in_project(resource.parent.as_deref());
+        if resource.kind != Marked::SERVER {
+            return client.delete_volume(&resource.id).await;
+        }
+        remove_vm(&session, &client, &resource.id, |_, _| false)
+            .await
+            .map(drop)
+    }
+}

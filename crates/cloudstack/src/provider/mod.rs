@@ -1,0 +1,185 @@
+//! Machines on CloudStack: `observe` gathers facts, `decide` chooses a step, `work` carries it out.
+
+mod decide;
+mod fleet;
+mod observe;
+mod record;
+mod work;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use cloud::http::{Metrics, Settings};
+use cloud::{
+    Bootstrap, Census, Credentials, CredentialsRef, Decision, Error, Identity, Inventory, Nodes,
+    Preview, Problem, Provider, Request, Result, ServerRef, Size, Timing, Validation, Vips,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::plan::Plan;
+use crate::session::{Project, Sessions};
+use crate::spec::{KIND, Spec, name_problem};
+pub(crate) use fleet::Fleet;
+pub(crate) use work::remove_vm;
+
+/// The most that any release takes. The setting `vm.userdata.max.length` is often lower.
+const MAX_ENCODED_USER_DATA: usize = (1 << 20) - 1;
+
+pub struct CloudStack {
+    pub(crate) sessions: Sessions,
+    timing: Timing,
+    /// By the ID of the project or account, so that an inventory outlives rotated keys.
+    inventories: Mutex<HashMap<String, Arc<Inventory>>>,
+}
+
+impl CloudStack {
+    pub fn new(http: Settings, metrics: Metrics, timing: Timing) -> Self {
+        Self {
+            sessions: Sessions::new(http, metrics, timing.lookup_ttl),
+            timing,
+            inventories: Mutex::default(),
+        }
+    }
+
+    fn inventory(&self, project: &Project) -> Arc<Inventory> {
+        let start = || Inventory::new(Arc::new(Fleet(project.clone())), self.timing);
+        Arc::clone(
+            self.inventories
+                .lock()
+                .entry(project.owner.clone())
+                .or_insert_with(start),
+        )
+    }
+
+    async fn plan(
+        &self,
+        credentials: &Credentials,
+        spec: &Value,
+    ) -> Result<(Project, Plan), Vec<Problem>> {
+        let spec = Spec::checked(spec)?;
+        let at = |path| move |error| vec![Problem::new(path, error)];
+        let session = self.sessions.open(credentials).await.map_err(at(""))?;
+        let project = session
+            .project_or_default(&spec.project)
+            .await
+            .map_err(at("project"))?;
+        let plan = Plan::resolve(&project, spec).await?;
+        Ok((project, plan))
+    }
+}
+
+#[async_trait]
+impl Provider for CloudStack {
+    fn kind(&self) -> &'static str {
+        KIND
+    }
+
+    fn validate(&self, spec: &Value, identity: &Identity) -> Validation {
+        let decoded = match Spec::decode(spec) {
+            Ok(decoded) => decoded,
+            Err(errors) => {
+                return Validation {
+                    errors,
+                    warnings: Vec::new(),
+                };
+            }
+        };
+        let unknown_keys = decoded.unknown_keys.iter();
+        Validation {
+            errors: decoded
+                .value
+                .problems()
+                .into_iter()
+                .chain(name_problem(&identity.name))
+                .collect(),
+            warnings: unknown_keys
+                .map(|key| Problem::invalid(&key.path, key.message()))
+                .collect(),
+        }
+    }
+
+    fn credentials(&self, spec: &Value) -> Result<CredentialsRef> {
+        let spec = Spec::only(&["credentialsSecret", "environment"], spec)?;
+        let secret = spec
+            .credentials_secret
+            .named()
+            .ok_or_else(|| Error::invalid("credentialsSecret.name: is required"))?;
+        Ok(CredentialsRef {
+            secret,
+            entry: spec.environment,
+        })
+    }
+
+    fn bootstrap(&self, spec: &Value) -> Result<Option<Bootstrap>> {
+        let spec = Spec::decode(spec).map_err(Problem::summarize)?.value;
+        Ok(spec.user_data_secret.named().map(|secret| Bootstrap {
+            secret,
+            machine_spec: spec.template_value(),
+            // The credentials have the last word, through `Work::provider_id_prefix`.
+            provider_id_prefix: api::provider_id::format("cloudstack", ""),
+            encoded_limit: MAX_ENCODED_USER_DATA,
+        }))
+    }
+
+    fn same_server(&self, one: &Value, other: &Value) -> bool {
+        match (Spec::decode(one), Spec::decode(other)) {
+            (Ok(one), Ok(other)) => one.value.essence() == other.value.essence(),
+            _ => one == other,
+        }
+    }
+
+    async fn preview(
+        &self,
+        credentials: &Credentials,
+        spec: &Value,
+        identity: &Identity,
+        _vips: &Vips,
+        count: u32,
+    ) -> Result<Preview, Vec<Problem>> {
+        let (project, plan) = self.plan(credentials, spec).await?;
+        let pinned = plan
+            .spec
+            .networks
+            .iter()
+            .position(|network| !network.ip_address.is_empty())
+            .filter(|_| count > 1);
+        let warning = pinned.map(|index| {
+            Problem::invalid(
+                format!("networks[{index}].ipAddress"),
+                "only one Machine can have this address",
+            )
+        });
+        Ok(Preview {
+            resources: plan.resources(&project, &identity.name),
+            warnings: warning.into_iter().collect(),
+        })
+    }
+
+    async fn size(&self, credentials: &Credentials, spec: &Value) -> Result<Size> {
+        let (project, plan) = self
+            .plan(credentials, spec)
+            .await
+            .map_err(Problem::summarize)?;
+        Ok(plan.size(&project))
+    }
+
+    async fn decide(&self, request: &Request) -> Result<Decision> {
+        self.next_step(request).await
+    }
+
+    async fn console(&self, _: &Credentials, _: &ServerRef, _lines: u32) -> Result<String> {
+        Err(Error::invalid(
+            "CloudStack keeps no console log; open the VM's console in its web interface",
+        ))
+    }
+
+    fn census(&self) -> Option<&dyn Census> {
+        Some(self)
+    }
+
+    fn nodes(&self) -> Option<&dyn Nodes> {
+        Some(self)
+    }
+}

@@ -1,0 +1,103 @@
+//! What a Machine's status remembers of CloudStack. It is enough to delete everything.
+
+use cloud::{Error, Result, Tenure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    version: u32,
+    pub tenure: Tenure,
+    /// Without one, the VM is the account's own.
+    #[serde(default, rename = "projectID", skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    /// Kept until the VM has booted, since only the job knows why a deploy failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deploy_job: Option<String>,
+    /// Set from before the deploy, if that asks for a data disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_disk: Option<DataDisk>,
+    /// The latest job that tags or destroys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chore: Option<Chore>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct DataDisk {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// It has its mark, or is not there to be marked.
+    pub settled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Chore {
+    pub job: String,
+    pub started: Timestamp,
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            tenure: Tenure::default(),
+            project_id: None,
+            deploy_job: None,
+            data_disk: None,
+            chore: None,
+        }
+    }
+}
+
+impl Record {
+    pub(super) fn read(stored: Option<&Value>) -> Result<Self> {
+        let Some(stored) = stored else {
+            return Ok(Self::default());
+        };
+        let record = Self::deserialize(stored)
+            .ok()
+            .filter(|record| record.version == VERSION);
+        record.ok_or_else(|| {
+            Error::waiting(
+                "the record in status.providerStatus is damaged, or from a later release",
+            )
+        })
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.tenure.scope.is_some()
+    }
+
+    pub(super) fn disk_id(&self) -> Option<&str> {
+        self.data_disk.as_ref()?.id.as_deref()
+    }
+
+    pub(super) fn to_value(&self) -> Value {
+        json!(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_opens_whole_and_no_other_does() {
+        let mut stored = json!({
+            "version": 1,
+            "tenure": {"scope": {"project": "p", "region": ""}, "server": {"id": "vm", "attempt": 1}},
+            "projectID": "p",
+            "deployJob": "j1",
+            "dataDisk": {"id": "d", "settled": true},
+            "chore": {"job": "j2", "started": "2026-01-02T03:04:05Z"},
+        });
+        assert_eq!(Record::read(Some(&stored)).unwrap().to_value(), stored);
+        stored["version"] = json!(2);
+        assert!(Record::read(Some(&stored)).is_err());
+    }
+}
