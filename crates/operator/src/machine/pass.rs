@@ -95,7 +95,10 @@ impl<'a> Pass<'a> {
                 self.show(News::Report(&report)).await?;
                 return Ok(Next::After(pause));
             }
-            let user_data = match self.user_data(purpose, memory).await {
+            let user_data = match self
+                .user_data(purpose, work.provider_id_prefix(), memory)
+                .await
+            {
                 Err(Error::Cloud(error)) => {
                     return self.conclude(State::Troubled(error).into()).await;
                 }
@@ -218,16 +221,22 @@ impl<'a> Pass<'a> {
     }
 
     /// Checks the user data before anything is made, and renders it for the server's create.
-    async fn user_data(&mut self, purpose: Purpose, memory: &Memory) -> Result<Option<UserData>> {
+    async fn user_data(
+        &mut self,
+        purpose: Purpose,
+        provider_id_prefix: Option<String>,
+        memory: &Memory,
+    ) -> Result<Option<UserData>> {
         if !matches!(purpose, Purpose::Prepare | Purpose::Launch) {
             return Ok(None);
         }
-        let Some(wanted) = self
+        let Some(mut wanted) = self
             .provider
             .bootstrap(self.machine.provider_spec().unwrap_or_default())?
         else {
             return Ok(None);
         };
+        wanted.provider_id_prefix = provider_id_prefix.unwrap_or(wanted.provider_id_prefix);
         let prepared =
             userdata::prepare(self.context, &self.machine, &wanted, &memory.wake).await?;
         let lacks_token_id = prepared.needs_token() && self.stored.join_token.is_none();
