@@ -10,14 +10,15 @@ mod message;
 mod metrics;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::time::Duration;
 
 pub use client::Client;
-pub use connect::Tls;
 pub use limiter::{Lane, Limiter, Turn};
 pub use message::{Effect, Reply, Request, printable};
 pub use metrics::Metrics;
+pub use tls::Tls;
 
 /// How hard a cloud may be pressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

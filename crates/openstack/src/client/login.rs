@@ -175,7 +175,10 @@ impl Login {
         let project = token.project.ok_or_else(|| {
             Error::waiting("the token has no project; set auth.project_name or auth.project_id")
         })?;
-        let text = reply.header(SUBJECT_TOKEN);
+        let text = match self.credentials.proof {
+            Proof::Exchange(_) => reply.header(SUBJECT_TOKEN),
+            Proof::ScopedToken => Some(self.credentials.secret.expose_secret()),
+        };
         let text = text.ok_or_else(|| Error::transient("the reply holds no token"))?;
         let catalog = Catalog::new(&token.catalog, &self.credentials)?;
         let life = lifetime(

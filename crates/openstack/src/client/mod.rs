@@ -16,6 +16,8 @@ mod login;
 mod microversion;
 pub mod network;
 mod session;
+#[cfg(test)]
+mod tests;
 pub mod volume;
 mod wire;
 
