@@ -12,6 +12,8 @@ pub const DRAINED: &str = "Drained";
 pub const INSTANCE_EXISTS: &str = "InstanceExists";
 /// False, with the cause, for as long as a Machine waits for its server or has trouble with it.
 pub const INSTANCE_READY: &str = "InstanceReady";
+/// Present, and False, only while something is wrong between the Machine and its Node.
+pub const NODE_LINKED: &str = "NodeLinked";
 pub const TERMINABLE: &str = "Terminable";
 
 // On a MachineSet.

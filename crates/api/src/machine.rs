@@ -204,6 +204,11 @@ impl Machine {
         non_empty(self.spec.provider_id.as_ref())
     }
 
+    /// The server that the providerID names.
+    pub fn server_id(&self) -> Option<&str> {
+        self.provider_id().and_then(crate::provider_id::server_id)
+    }
+
     pub fn provider_spec(&self) -> Option<&Value> {
         self.spec.provider_spec.value.as_ref()
     }

@@ -14,6 +14,10 @@ pub const INSTANCE_STATE_ANNOTATION: &str = "machine.openshift.io/instance-state
 pub const OBSOLETE_STATUS_ANNOTATION: &str = "instance-status";
 /// With any value, the Node is not drained.
 pub const EXCLUDE_DRAINING_ANNOTATION: &str = "machine.openshift.io/exclude-node-draining";
+/// A Go duration, after which the drain is given up and the deletion goes on.
+pub const DRAIN_TIMEOUT_ANNOTATION: &str = "machinewright/drain-timeout";
+/// The keys of the labels, annotations and taints that were put on the Node.
+pub const PASSED_TO_NODE_ANNOTATION: &str = "machinewright/passed-to-node";
 /// With a non-empty value under either key, the Machine is the first to go when its set shrinks.
 pub const DELETE_MACHINE_ANNOTATIONS: [&str; 2] = [
     "machine.openshift.io/delete-machine",
@@ -29,6 +33,10 @@ pub const SERVER_GONE_ANNOTATION: &str = "machinewright/server-gone";
 // On a Node.
 /// `<namespace>/<name>` of the Node's Machine.
 pub const MACHINE_ANNOTATION: &str = "machine.openshift.io/machine";
+/// When the Node was cordoned for the deletion of its Machine.
+pub const DRAIN_STARTED_ANNOTATION: &str = "machinewright/drain-started";
+/// The kubelet expects a cloud controller to complete the Node.
+pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const CONTROL_PLANE_LABELS: [&str; 2] = [
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",

@@ -1,12 +1,18 @@
 //! The controllers, one folder each, and the [`runtime`] that they share. No cloud is known by name.
 
 mod capacity;
+mod claim;
 mod credentials;
+mod csr;
+mod drain;
+#[cfg(test)]
+mod fixtures;
 pub mod fleet;
 mod healthcheck;
 mod machine;
 mod machineset;
 mod node;
+mod nodelink;
 mod rollout;
 mod run;
 pub mod runtime;

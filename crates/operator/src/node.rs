@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{Node, NodeAddress};
+use api::Machine;
+use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeCondition, Taint};
 
 pub(crate) fn provider_id(node: &Node) -> Option<&str> {
     let provider_id = node.spec.as_ref()?.provider_id.as_deref();
@@ -23,4 +24,37 @@ pub(crate) fn internal_ips(addresses: &[NodeAddress]) -> impl Iterator<Item = Ip
         .iter()
         .filter(|address| address.type_ == "InternalIP");
     internal.filter_map(|address| address.address.parse().ok())
+}
+
+pub(crate) fn server_id(node: &Node) -> Option<&str> {
+    provider_id(node).and_then(api::provider_id::server_id)
+}
+
+pub(crate) fn condition<'a>(node: &'a Node, type_: &str) -> Option<&'a NodeCondition> {
+    let conditions = node.status.as_ref()?.conditions.as_ref()?;
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+/// The kubelet has fallen silent. One that reports `Ready=False` is still at work.
+pub(crate) fn is_unreachable(node: &Node) -> bool {
+    condition(node, "Ready").is_some_and(|ready| ready.status == "Unknown")
+}
+
+pub(crate) fn taints(node: &Node) -> &[Taint] {
+    node.spec
+        .as_ref()
+        .and_then(|spec| spec.taints.as_deref())
+        .unwrap_or_default()
+}
+
+/// Whether both have a providerID, of whatever form, for one server.
+pub(crate) fn is_on_server_of(node: &Node, machine: &Machine) -> bool {
+    server_id(node).is_some_and(|id| Some(id) == machine.server_id())
+}
+
+/// Whether this is the very object that `nodeRef` names, and not a later one of the same name.
+pub(crate) fn is_linked_to(node: &Node, machine: &Machine) -> bool {
+    machine.node_ref().is_some_and(|link| {
+        link.name == node.metadata.name && (link.uid.is_none() || link.uid == node.metadata.uid)
+    })
 }

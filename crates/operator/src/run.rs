@@ -89,11 +89,11 @@ async fn run_controller(controller: Controller, context: Arc<Context>) {
     match controller {
         Controller::Machine => crate::machine::run(context).await,
 
-        Controller::Drain => {}
+        Controller::Drain => crate::drain::run(context).await,
 
-        Controller::NodeLink => drop(context),
+        Controller::NodeLink => crate::nodelink::run(context).await,
 
-        Controller::Csr => {}
+        Controller::Csr => crate::csr::run(context).await,
 
         Controller::MachineSet => crate::machineset::run(context).await,
 

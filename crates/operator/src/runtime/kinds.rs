@@ -14,7 +14,7 @@ pub enum Index {
     Name,
     /// Machines, by the UID of their controller.
     OwnerUid,
-    /// Machines, by `nodeRef`.
+    /// Machines, by `nodeRef`; pending kubelet CSRs, by the name that they ask for.
     NodeName,
     /// Machines and Nodes, by the last segment of the providerID.
     ServerId,
@@ -69,6 +69,10 @@ impl Kind for CertificateSigningRequest {
         if let Some(status) = &mut self.status {
             status.certificate = None;
         }
+    }
+
+    fn index_entries(&self) -> Vec<(Index, String)> {
+        Vec::from_iter(crate::csr::requested_node(self).map(|name| (Index::NodeName, name)))
     }
 }
 

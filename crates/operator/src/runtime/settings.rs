@@ -89,6 +89,12 @@ pub struct Timing {
     /// The longest such pause, and the age until which a Machine that breaks counts towards it
     #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
     pub remediation_backoff_max: Duration,
+    /// How often a draining Node's pods are looked at, and refused evictions repeated
+    #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
+    pub drain_interval: Duration,
+    /// How long after its server came up a kubelet may join with a credential that servers share
+    #[arg(long, default_value = "2h", value_name = "TIME", value_parser = positive_duration)]
+    pub join_window: Duration,
     /// How long the API server may take to answer
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub kube_timeout: Duration,

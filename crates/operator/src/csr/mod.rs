@@ -1,0 +1,120 @@
+//! CSR approval: a kubelet gets its client and serving certificates where its request matches a
+//! Machine. Any other request stays pending, for another approver or a person. Nothing is denied.
+
+mod decide;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use api::Machine;
+use jiff::Timestamp;
+use k8s_openapi::api::certificates::v1::{
+    CertificateSigningRequest as Csr, CertificateSigningRequestCondition,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use tracing::{info, warn};
+
+use self::decide::{Facts, Purpose, decide};
+use self::request::Request;
+use crate::runtime::{Context, Controller, Index, Key, Next, Queue, Result};
+
+pub(crate) async fn run(context: Arc<Context>) {
+    let queue = Queue::new(Controller::Csr);
+    context.csrs.on_change(queue.wake_changed());
+
+    // A request often comes before the Machine has its addresses or its Node.
+    let csrs = context.csrs.clone();
+    let wake_requests_for = move |queue: &Queue, name: &str| {
+        for csr in csrs.find(Index::NodeName, name) {
+            queue.wake(Key::of(&*csr));
+        }
+    };
+    let (wake, waker) = (wake_requests_for.clone(), queue.clone());
+    context.machines.on_change(move |old, new| {
+        for machine in old.into_iter().chain(new) {
+            wake(&waker, machine.node_name().unwrap_or(&machine.name_any()));
+        }
+    });
+    let waker = queue.clone();
+    context.nodes.on_change(move |old, new| {
+        if let (Some(gone), None) = (old, new) {
+            wake_requests_for(&waker, &gone.name_any());
+        }
+    });
+    queue.run(context, reconcile).await;
+}
+
+/// The Node for which a request that is ours to judge asks.
+pub(crate) fn requested_node(csr: &Csr) -> Option<String> {
+    Purpose::of(csr)?;
+    Request::parse(&csr.spec.request.0)
+        .ok()
+        .map(|request| request.node)
+}
+
+async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
+    let Some(csr) = context.csrs.get(&key) else {
+        return Ok(Next::Idle);
+    };
+    let Some(purpose) = Purpose::of(&csr) else {
+        return Ok(Next::Idle);
+    };
+    let request = match Request::parse(&csr.spec.request.0) {
+        Ok(request) => request,
+        Err(flaw) => {
+            warn!(requester = ?csr.spec.username, "left pending: {flaw}");
+            return Ok(Next::Idle);
+        }
+    };
+    let index = match purpose {
+        Purpose::Client => Index::Name,
+        Purpose::Serving => Index::NodeName,
+    };
+    let machines = context.machines.find(index, &request.node);
+    let facts = Facts {
+        machines: &machines,
+        node_exists: context.nodes.get(&Key::cluster(&request.node)).is_some(),
+        join_window: context.settings.timing.join_window,
+    };
+    match decide(&csr, purpose, &request, &facts) {
+        Ok(machine) => approve(&context, &csr, machine).await?,
+        Err(refusal) => {
+            info!(node = ?request.node, requester = ?csr.spec.username, "left pending: {refusal}");
+            for machine in machines.iter().filter(|_| !refusal.is_passing()) {
+                let message = format!(
+                    "A request for this Machine's {purpose} certificate stays pending: {refusal}"
+                );
+                context
+                    .events
+                    .warning(&**machine, "CertificateRefused", message);
+            }
+        }
+    }
+    Ok(Next::Idle)
+}
+
+async fn approve(context: &Context, csr: &Csr, machine: &Machine) -> Result<()> {
+    let mut approved = csr.clone();
+    let conditions = approved
+        .status
+        .get_or_insert_default()
+        .conditions
+        .get_or_insert_default();
+    conditions.push(CertificateSigningRequestCondition {
+        type_: "Approved".into(),
+        status: "True".into(),
+        reason: Some("NodeCSRApprove".into()),
+        message: Some(format!("The request matches Machine {}", Key::of(machine))),
+        last_update_time: Some(Time(Timestamp::now())),
+        last_transition_time: None,
+    });
+    context
+        .csrs
+        .update_subresource("approval", csr, &approved)
+        .await?;
+    info!(machine = %Key::of(machine), "approved");
+    Ok(())
+}

@@ -1,0 +1,248 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::fixtures::{NOW, ago, claim_refused, condition, machine, node, object};
+
+/// Linked to Node `n`, and deleted 100 seconds ago.
+fn deleting(patch: Value) -> Arc<Machine> {
+    let deleted = json!({
+        "metadata": {"deletionTimestamp": ago(100)},
+        "status": {"phase": "Deleting", "nodeRef": {"name": "n", "uid": "n"}},
+    });
+    object(json!(machine("m", deleted)), patch)
+}
+
+fn annotated(key: &str, value: &str) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}
+
+fn draining_for(seconds: i64) -> Value {
+    let mut patch = annotated(names::DRAIN_STARTED_ANNOTATION, &ago(seconds).to_string());
+    patch["spec"] = json!({"unschedulable": true});
+    patch
+}
+
+fn step(machine: Arc<Machine>, node: Option<Arc<Node>>, peers: &[Arc<Node>]) -> String {
+    let facts = Facts {
+        rivals: vec![machine.clone()],
+        machine,
+        node,
+        peers: peers.to_vec(),
+    };
+    match decide(&facts, NOW) {
+        Step::Hooks(hooks) => format!("hooks: {hooks}"),
+        Step::Skip(_) => "skip".into(),
+        Step::GiveUp(message) => message,
+        Step::AwaitTurn(other) => format!("after {other}"),
+        Step::Evict { started, .. } => {
+            format!("evict for {}s", NOW.duration_since(started).as_secs())
+        }
+    }
+}
+
+#[test]
+fn a_drain_is_due_from_deleting_until_drained() {
+    let drained = |status| json!({"status": {"conditions": [condition(DRAINED, status, "", 1)]}});
+    assert!(decide::is_due(&deleting(drained("False"))));
+    assert!(!decide::is_due(&deleting(drained("True"))));
+    assert!(!decide::is_due(&deleting(
+        json!({"status": {"phase": "Running"}})
+    )));
+    assert!(!decide::is_due(&deleting(
+        json!({"metadata": {"deletionTimestamp": null}})
+    )));
+}
+
+#[test]
+fn hooks_hold_even_a_drain_that_will_be_skipped() {
+    let hook =
+        json!({"spec": {"lifecycleHooks": {"preDrain": [{"name": "etcd", "owner": "ops"}]}}});
+    let excluded = deleting(annotated(names::EXCLUDE_DRAINING_ANNOTATION, ""));
+    let n = || Some(node("n", json!({})));
+    assert_eq!(step(deleting(json!({})), n(), &[]), "evict for 0s");
+    assert_eq!(step(deleting(hook.clone()), n(), &[]), "hooks: etcd (ops)");
+    assert_eq!(
+        step(object(json!(excluded), hook), n(), &[]),
+        "hooks: etcd (ops)"
+    );
+    assert_eq!(step(excluded, n(), &[]), "skip");
+}
+
+#[test]
+fn only_the_machines_own_node_is_drained() {
+    let again = |server| {
+        Some(node(
+            "n",
+            json!({"metadata": {"uid": "new"}, "spec": {"providerID": server}}),
+        ))
+    };
+    let plain = || deleting(json!({}));
+    assert_eq!(step(plain(), again("openstack:///s1"), &[]), "evict for 0s");
+    assert_eq!(step(plain(), again("openstack:///s2"), &[]), "skip");
+    assert_eq!(step(plain(), None, &[]), "skip");
+    assert_eq!(
+        step(deleting(claim_refused()), Some(node("n", json!({}))), &[]),
+        "skip"
+    );
+
+    let senior = deleting(json!({"metadata": {"uid": "senior", "creationTimestamp": ago(9000)}}));
+    let facts = Facts {
+        machine: plain(),
+        node: Some(node("n", json!({}))),
+        peers: vec![],
+        rivals: vec![senior],
+    };
+    assert!(matches!(decide(&facts, NOW), Step::Skip(_)));
+}
+
+#[test]
+fn the_deadline_counts_from_the_cordon() {
+    for (limit, node_patch, expected) in [
+        ("30s", json!({}), "evict for 0s"),
+        ("30s", draining_for(29), "evict for 29s"),
+        ("30s", draining_for(30), "Given up after 30s."),
+        ("30s", draining_for(101), "evict for 0s"),
+        ("0", draining_for(99), "evict for 99s"),
+        ("soon", draining_for(99), "evict for 99s"),
+    ] {
+        let machine = deleting(annotated(names::DRAIN_TIMEOUT_ANNOTATION, limit));
+        assert_eq!(
+            step(machine, Some(node("n", node_patch)), &[]),
+            expected,
+            "{limit}"
+        );
+    }
+}
+
+#[test]
+fn control_plane_nodes_take_turns_whoever_else_cordons_them() {
+    let master = |name, patch| {
+        let labelled = node(
+            name,
+            json!({"metadata": {"labels": {"node-role.kubernetes.io/master": ""}}}),
+        );
+        object::<Node>(json!(labelled), patch)
+    };
+    let by_hand = || json!({"spec": {"unschedulable": true}});
+    for (ours, peer, expected) in [
+        (
+            master("n", json!({})),
+            master("p", draining_for(5)),
+            "after p",
+        ),
+        (
+            master("n", by_hand()),
+            master("p", draining_for(5)),
+            "after p",
+        ),
+        (
+            master("n", json!({})),
+            master("p", by_hand()),
+            "evict for 0s",
+        ),
+        (
+            master("n", json!({})),
+            node("p", draining_for(5)),
+            "evict for 0s",
+        ),
+        (
+            node("n", json!({})),
+            master("p", draining_for(5)),
+            "evict for 0s",
+        ),
+        (
+            master("n", draining_for(9)),
+            master("p", draining_for(5)),
+            "evict for 9s",
+        ),
+    ] {
+        assert_eq!(
+            step(deleting(json!({})), Some(ours.clone()), &[ours, peer]),
+            expected
+        );
+    }
+}
+
+#[test]
+fn each_pod_has_its_fate() {
+    let owned = |kind, name, age| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": true});
+        json!({"ownerReferences": [owner], "creationTimestamp": ago(age)})
+    };
+    let ending = |in_seconds: i64, grace| json!({"deletionTimestamp": ago(-in_seconds), "deletionGracePeriodSeconds": grace});
+    for (metadata, phase, unreachable, expected) in [
+        (json!({}), "Running", false, Fate::Evict),
+        (
+            json!({"annotations": {"kubernetes.io/config.mirror": "x"}}),
+            "Running",
+            false,
+            Fate::Leave,
+        ),
+        (
+            owned("DaemonSet", "exists", 900),
+            "Running",
+            false,
+            Fate::Leave,
+        ),
+        (
+            owned("DaemonSet", "exists", 900),
+            "Failed",
+            false,
+            Fate::Evict,
+        ),
+        (
+            owned("DaemonSet", "deleted", 900),
+            "Running",
+            false,
+            Fate::Evict,
+        ),
+        (
+            owned("ReplicaSet", "exists", 58),
+            "Running",
+            false,
+            Fate::Evict,
+        ),
+        (
+            owned("ReplicaSet", "exists", 50),
+            "Running",
+            false,
+            Fate::Leave,
+        ),
+        (ending(-50, 30), "Running", false, Fate::Await),
+        (ending(-50, 30), "Succeeded", false, Fate::Leave),
+        (ending(-2, 30), "Running", true, Fate::Leave),
+        (ending(0, 1), "Running", true, Fate::Await),
+        (ending(3000, 3600), "Running", true, Fate::Evict),
+    ] {
+        let base = json!({"metadata": {"namespace": "ns"}, "status": {"phase": phase}});
+        let pod = object::<Pod>(base, json!({"metadata": metadata}));
+        let scene = Scene {
+            started: ago(60),
+            now: NOW,
+            unreachable,
+            daemon_sets: [Key::new("ns", "exists")].into(),
+        };
+        assert_eq!(scene.fate(&pod), expected, "{metadata} {phase}");
+    }
+}
+
+#[test]
+fn the_condition_names_pods_and_budgets() {
+    let refusal = || {
+        let cause =
+            json!({"reason": "DisruptionBudget", "message": "The disruption budget web needs 2"});
+        let status =
+            json!({"code": 429, "message": "Cannot evict pod", "details": {"causes": [cause]}});
+        Err(kube::Error::Api(serde_json::from_value(status).unwrap()).into())
+    };
+    let ending = (1..=7).map(|n| (Key::new("a", n.to_string()), Ok(())));
+    let refused = ["w2", "w1"].map(|name| (Key::new("b", name), refusal()));
+    let drained = Progress::from_iter(ending.chain(refused)).condition();
+    assert!(drained.has_reason("EvictionRefused"));
+    assert_eq!(
+        drained.message.unwrap(),
+        "Cannot evict b/w1, b/w2: The disruption budget web needs 2. \
+         Waiting for a/1, a/2, a/3, a/4, a/5 and 2 more to end."
+    );
+    assert!(Progress::default().condition().is_true());
+}
