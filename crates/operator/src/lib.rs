@@ -16,6 +16,6 @@ mod nodelink;
 mod rollout;
 mod run;
 pub mod runtime;
-mod userdata;
+pub mod userdata;
 
 pub use run::run;
