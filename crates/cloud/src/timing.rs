@@ -14,7 +14,8 @@ pub struct Timing {
     pub settling_time: Duration,
     pub create_timeout: Duration,
     pub delete_timeout: Duration,
-    /// The longest pause before a request is repeated.
+    /// The bounds of the pause before a request is repeated.
+    pub retry_min: Duration,
     pub retry_max: Duration,
     /// How long images, flavors and networks are remembered.
     pub lookup_ttl: Duration,
@@ -30,6 +31,7 @@ impl Default for Timing {
             settling_time: Duration::from_mins(1),
             create_timeout: Duration::from_mins(5),
             delete_timeout: Duration::from_mins(5),
+            retry_min: Duration::from_secs(1),
             retry_max: Duration::from_mins(5),
             lookup_ttl: Duration::from_mins(5),
             capacity_memory: Duration::from_mins(3),

@@ -1,12 +1,19 @@
 //! The clouds that this binary serves.
 
+use std::sync::Arc;
+
 use cloud::{Providers, Timing, http};
+use openstack::OpenStack;
 
 /// OpenStack comes first, which makes it the cloud of specs that name no kind.
 pub(crate) fn providers(
-    _pace: http::Settings,
-    _timing: Timing,
-    _metrics: &http::Metrics,
+    pace: http::Settings,
+    timing: Timing,
+    metrics: &http::Metrics,
 ) -> Providers {
-    Providers::new(vec![])
+    Providers::new(vec![Arc::new(OpenStack::new(
+        pace,
+        timing,
+        metrics.clone(),
+    ))])
 }

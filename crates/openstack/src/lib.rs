@@ -1,7 +1,12 @@
 //! Machines on OpenStack.
-
-pub mod resolve;
-pub mod spec;
+//!
+//! [`spec`] decodes what a Machine asks for, [`resolve`] turns its names into a plan, and
+//! [`OpenStack`] takes a Machine from there to a server and back, through [`client`].
 
 pub mod client;
 pub mod credentials;
+mod provider;
+pub mod resolve;
+pub mod spec;
+
+pub use provider::OpenStack;

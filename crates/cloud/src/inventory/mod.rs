@@ -109,13 +109,13 @@ impl Inventory {
             namesakes = self.find_namesakes(&*source, &me.name).await?;
         }
         let sought = match sought_id {
-            Some(id) => self.confirmed(&*source, id).await?,
+            Some(id) => self.find(&*source, id).await?,
             None => None,
         };
         let mut marked = Vec::new();
         let marked_ids = self.ledger.lock().marked_by(&me.uid);
         for id in marked_ids {
-            let server = self.confirmed(&*source, &id).await?;
+            let server = self.find(&*source, &id).await?;
             marked.extend(server.filter(|server| claim.has_marked(server)));
         }
         let shows_cluster = self.ledger.lock().has_shown(claim.cluster_tag);
@@ -151,7 +151,8 @@ impl Inventory {
         self.ledger.lock().doubt(id, Instant::now());
     }
 
-    async fn confirmed(&self, source: &dyn Source, id: &str) -> Result<Option<Arc<Instance>>> {
+    /// Any server by its ID. `None` is a confirmed absence.
+    pub async fn find(&self, source: &dyn Source, id: &str) -> Result<Option<Arc<Instance>>> {
         match self.ledger.lock().knowledge(id) {
             Knowledge::Present(server) => return Ok(Some(server)),
             Knowledge::Absent => return Ok(None),

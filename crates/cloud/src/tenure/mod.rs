@@ -164,7 +164,7 @@ impl Tenure {
             .min_by_key(|server| (server.created, &server.id))
         {
             // One that turns up after its attempt has settled has lost its ports: it is surplus.
-            if self.server.is_open() || self.scope.is_none() {
+            if self.server.is_open() || self.server.attempt == 0 {
                 return self.hold(claim, oldest, false);
             }
         }

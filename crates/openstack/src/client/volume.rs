@@ -92,6 +92,13 @@ impl<'a> Volumes<'a> {
         call.matching("volumes", filter).await
     }
 
+    pub async fn set_description(self, id: &'a str, description: &str) -> Result<()> {
+        let call = self.call("set_volume_description", Method::PUT, &["volumes", id]);
+        call.body(json!({"volume": {"description": description}}))
+            .done()
+            .await
+    }
+
     pub async fn delete(self, id: &'a str) -> Result<()> {
         self.call("delete_volume", Method::DELETE, &["volumes", id])
             .done()

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 
 use crate::client::Session;
 use crate::spec::{Placement, Spec};
+pub(crate) use build::default_description;
 use lookup::Lookup;
 pub use plan::{Disk, FloatingIpWish, Group, Plan, PlannedPort};
 

@@ -195,3 +195,28 @@ pub struct AddressPair {
     pub ip_address: String,
     pub mac_address: String,
 }
+
+impl super::Spec {
+    /// Every name that any release of the Go provider could have given a port of this spec, as
+    /// far as that can be told without the cloud.
+    pub fn possible_port_names(&self, machine_name: &str) -> Vec<String> {
+        let count = self.networks.iter().map(Network::port_count).sum::<usize>() + self.ports.len();
+        let subnets = self
+            .networks
+            .iter()
+            .flat_map(|network| &network.subnets)
+            .map(Subnet::id);
+        let suffixes = self.ports.iter().map(|port| port.name_suffix.as_str());
+        let written = suffixes
+            .chain(subnets)
+            .chain(self.networks.iter().map(Network::id));
+        let suffixes = written
+            .filter(|suffix| !suffix.is_empty())
+            .map(str::to_owned)
+            .chain((0..count).map(|n| n.to_string()));
+        suffixes
+            .map(|suffix| format!("{machine_name}-{suffix}"))
+            .chain([machine_name.to_owned()])
+            .collect()
+    }
+}

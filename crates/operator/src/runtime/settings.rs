@@ -109,6 +109,7 @@ impl Timing {
             settling_time: self.settling_time,
             create_timeout: self.create_timeout,
             delete_timeout: self.delete_timeout,
+            retry_min: self.retry_min,
             retry_max: self.retry_max,
             lookup_ttl: self.lookup_ttl,
             capacity_memory: self.capacity_memory,

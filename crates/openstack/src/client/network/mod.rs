@@ -86,13 +86,21 @@ impl<'a> Networking<'a> {
 
     /// Replaces all tags of a resource.
     pub async fn set_tags(self, kind: Taggable, id: &'a str, tags: &[String]) -> Result<()> {
-        let collection = match kind {
-            Taggable::Port => "ports",
-            Taggable::Trunk => "trunks",
-            Taggable::FloatingIp => "floatingips",
-        };
-        let call = self.call("set_tags", Method::PUT, &[collection, id, "tags"]);
+        let call = self.call("set_tags", Method::PUT, &[kind.collection(), id, "tags"]);
         call.body(json!({"tags": tags})).done().await
+    }
+
+    pub async fn set_description(
+        self,
+        kind: Taggable,
+        id: &'a str,
+        description: &str,
+    ) -> Result<()> {
+        let call = self.call("set_description", Method::PUT, &[kind.collection(), id]);
+        let member = kind.collection().trim_end_matches('s');
+        call.body(json!({member: {"description": description}}))
+            .done()
+            .await
     }
 
     pub async fn create_trunk(self, port_id: &str, name: &str, description: &str) -> Result<Trunk> {

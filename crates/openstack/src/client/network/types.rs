@@ -139,3 +139,13 @@ pub struct FloatingIp {
     #[serde(default, deserialize_with = "wire::time")]
     pub created_at: Option<Timestamp>,
 }
+
+impl Taggable {
+    pub(super) fn collection(self) -> &'static str {
+        match self {
+            Self::Port => "ports",
+            Self::Trunk => "trunks",
+            Self::FloatingIp => "floatingips",
+        }
+    }
+}

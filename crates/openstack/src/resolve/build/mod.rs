@@ -35,10 +35,7 @@ pub(super) fn plan(
         metadata: spec.server_metadata.clone(),
         ..NewServer::default()
     };
-    let description = format!(
-        "Created by cluster-api-provider-openstack cluster {}-{}",
-        identity.namespace, identity.cluster
-    );
+    let description = default_description(identity);
     let mut problems = Problems::default();
     let (disks, volumes) = problems.take(disks::plan(spec, &identity.name, placement, &facts));
     let ports = problems.take(ports::plan(spec, &server, &description, vips, &facts));
@@ -87,4 +84,12 @@ fn child_name(machine: &str, suffix: &str) -> String {
     name.chars()
         .skip(name.chars().count().saturating_sub(MAX_NAME_CHARS))
         .collect()
+}
+
+/// What the Go provider puts on a cluster's ports and trunks.
+pub(crate) fn default_description(identity: &Identity) -> String {
+    let Identity {
+        namespace, cluster, ..
+    } = identity;
+    format!("Created by cluster-api-provider-openstack cluster {namespace}-{cluster}")
 }

@@ -1,0 +1,342 @@
+//! OpenStack behind the seam: [`observe`], [`decide`], [`execute`].
+
+mod decide;
+mod effect;
+mod execute;
+mod facts;
+mod observe;
+mod project;
+mod record;
+mod servers;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bootstrap::ToValue;
+use cloud::http::{Lane, Turn};
+use cloud::{
+    Bootstrap, Claim, CredentialsRef, Decision, Error, Identity, Preview, Problem, Provider,
+    Purpose, Request, Result, Scope, SecretRef, ServerRef, Size, State, Timing, Validation, Vips,
+    Work,
+};
+use parking_lot::Mutex;
+use ring::digest::{SHA256, digest};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::decide::{Outcome, Situation};
+use self::execute::{Effects, Executor};
+use self::facts::Facts;
+use self::observe::Observer;
+use self::project::Project;
+use self::record::Record;
+use self::servers::Servers;
+use crate::client::{Account, Clouds, Options, Session};
+use crate::credentials::Credentials;
+use crate::resolve;
+use crate::spec::{self, SecretReference, Spec};
+
+const SCHEME: &str = "openstack";
+/// In characters of base64.
+const USER_DATA_LIMIT: usize = 65_535;
+
+pub struct OpenStack {
+    clouds: Clouds,
+    timing: Timing,
+    projects: Mutex<HashMap<Account, Arc<Project>>>,
+}
+
+impl OpenStack {
+    pub fn new(http: cloud::http::Settings, timing: Timing, metrics: cloud::http::Metrics) -> Self {
+        let Timing {
+            lookup_ttl,
+            retry_min,
+            retry_max,
+            ..
+        } = timing;
+        let clouds = Clouds::new(Options {
+            http,
+            metrics,
+            lookup_ttl,
+            retry_min,
+            retry_max,
+        });
+        Self {
+            clouds,
+            timing,
+            projects: Mutex::default(),
+        }
+    }
+
+    async fn session(&self, given: &cloud::Credentials) -> Result<Session> {
+        let credentials =
+            Credentials::from_secret(&given.data, &given.entry, given.fallback_ca.as_deref())?;
+        self.clouds.session(&credentials).await
+    }
+
+    fn project(&self, session: &Session) -> Arc<Project> {
+        let mut projects = self.projects.lock();
+        let project = projects.entry(session.account().clone());
+        Arc::clone(project.or_insert_with(|| Arc::new(Project::new(session, self.timing))))
+    }
+
+    async fn deliberate(
+        &self,
+        request: &Request,
+        session: &Session,
+        project: &Project,
+    ) -> Result<Outcome> {
+        let Request {
+            identity, server, ..
+        } = request;
+        let record = Record::open(server.record.as_ref())?;
+        let Account {
+            project_id, region, ..
+        } = session.account();
+        let claim = Claim {
+            identity,
+            cluster_tag: &spec::cluster_tag(&identity.namespace, &identity.cluster),
+            claimed_id: server
+                .provider_id
+                .as_deref()
+                .map(|id| api::provider_id::server_id(id).unwrap_or(id)),
+            scope: &Scope {
+                project: project_id.clone(),
+                region: region.clone(),
+            },
+            consent: &request.consent,
+            peers: &*request.peers,
+            timing: &self.timing,
+            now: request.now,
+        };
+        let source = Arc::new(Servers(session.clone()));
+        let sightings = project
+            .inventory
+            .sight(source, &record.tenure, &claim, &request.wake)
+            .await?;
+
+        let spec = decode(&request.spec).map_err(Problem::summarize);
+        let placement = |index| spec.as_ref().ok()?.placement(index);
+        let full_placements: Vec<_> = (0..)
+            .map_while(placement)
+            .map(|it| project.is_full(&it))
+            .collect();
+        let situation = Situation {
+            claim,
+            goal: request.goal,
+            spec: &spec,
+            spec_digest: &spec_digest(&request.spec),
+            sightings: &sightings,
+            full_placements: &full_placements,
+        };
+        let observer = Observer {
+            session,
+            project,
+            request,
+            spec: &spec,
+        };
+        let mut facts = Facts::default();
+        let outcome = loop {
+            match decide::decide(&situation, &record, &facts) {
+                Ok(outcome) => break outcome,
+                Err(question) => Box::pin(observer.answer(question, &mut facts)).await,
+            }
+        };
+        project
+            .inventory
+            .set_in_flux(&identity.uid, outcome.is_in_flux);
+        outcome
+            .found_full
+            .and_then(placement)
+            .inspect(|it| project.found_full(it));
+        Ok(outcome)
+    }
+}
+
+#[async_trait]
+impl Provider for OpenStack {
+    fn kind(&self) -> &'static str {
+        spec::KIND
+    }
+
+    fn server_id_annotation(&self) -> Option<&'static str> {
+        Some("openstack-resourceId")
+    }
+
+    fn validate(&self, spec: &Value, _: &Identity) -> Validation {
+        spec::validate(spec)
+    }
+
+    fn credentials(&self, spec: &Value) -> Result<CredentialsRef> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Named {
+            clouds_secret: SecretReference,
+            cloud_name: String,
+        }
+        let named = api::lenient::decode::<Named>(spec)
+            .ok()
+            .map(|decoded| decoded.value);
+        match named
+            .filter(|named| !named.clouds_secret.name.is_empty() && !named.cloud_name.is_empty())
+        {
+            Some(named) => Ok(CredentialsRef {
+                secret: secret_ref(&named.clouds_secret),
+                entry: named.cloud_name,
+            }),
+            None => Err(Problem::summarize(spec::validate(spec).errors)),
+        }
+    }
+
+    fn bootstrap(&self, spec: &Value) -> Result<Option<Bootstrap>> {
+        let spec = decode(spec).map_err(Problem::summarize)?;
+        Ok(spec.user_data_secret.as_ref().map(|secret| Bootstrap {
+            secret: secret_ref(secret),
+            machine_spec: spec.to_value(),
+            provider_id_prefix: api::provider_id::format(SCHEME, ""),
+            encoded_limit: USER_DATA_LIMIT,
+        }))
+    }
+
+    fn same_server(&self, one: &Value, other: &Value) -> bool {
+        match (decode(one), decode(other)) {
+            (Ok(one), Ok(other)) => spec::same_server(&one, &other),
+            _ => one == other,
+        }
+    }
+
+    async fn preview(
+        &self,
+        credentials: &cloud::Credentials,
+        spec: &Value,
+        identity: &Identity,
+        vips: &Vips,
+        _count: u32,
+    ) -> Result<Preview, Vec<Problem>> {
+        let session = self
+            .session(credentials)
+            .await
+            .map_err(|error| vec![Problem::new("", error)])?;
+        let plan = resolve::resolve(&session, &decode(spec)?, identity, vips, 0).await?;
+        Ok(Preview {
+            resources: plan.resources(),
+            warnings: Vec::new(),
+        })
+    }
+
+    async fn size(&self, credentials: &cloud::Credentials, spec: &Value) -> Result<Size> {
+        let spec = decode(spec).map_err(Problem::summarize)?;
+        resolve::size(&self.session(credentials).await?, &spec)
+            .await
+            .map_err(Problem::summarize)
+    }
+
+    async fn decide(&self, request: &Request) -> Result<Decision> {
+        if let Some(refusal) = foreign_provider_id(request) {
+            let record = request.server.record.clone();
+            return Ok(Decision {
+                record,
+                report: State::Refused(refusal).into(),
+                work: None,
+            });
+        }
+        let session = self.session(&request.credentials).await?;
+        let project = self.project(&session);
+        let Outcome {
+            record,
+            report,
+            effects,
+            purpose,
+            ..
+        } = self.deliberate(request, &session, &project).await?;
+        let stored = record.has_begun().then(|| record.to_value());
+        let work = (!effects.is_empty()).then(|| {
+            let executor = Executor {
+                purpose,
+                session: session.in_lane(lane(request, purpose)),
+                project,
+                identity: request.identity.clone(),
+                timing: self.timing,
+                record: Mutex::new(record),
+                notes: Mutex::default(),
+            };
+            Box::new(Effects { effects, executor }) as Box<dyn Work>
+        });
+        Ok(Decision {
+            record: stored,
+            report,
+            work,
+        })
+    }
+
+    async fn console(
+        &self,
+        credentials: &cloud::Credentials,
+        server: &ServerRef,
+        lines: u32,
+    ) -> Result<String> {
+        let recorded = Record::open(server.record.as_ref())?.tenure.server.id;
+        let claimed = server
+            .provider_id
+            .as_deref()
+            .and_then(api::provider_id::server_id);
+        let id = recorded
+            .as_deref()
+            .or(claimed)
+            .ok_or_else(|| Error::waiting("the Machine has no server yet"))?;
+        self.session(credentials)
+            .await?
+            .compute()
+            .console(id, Some(lines))
+            .await
+    }
+}
+
+fn decode(spec: &Value) -> Result<Spec, Vec<Problem>> {
+    Spec::decode(spec).map(|decoded| decoded.value)
+}
+
+fn secret_ref(secret: &SecretReference) -> SecretRef {
+    let namespace = Some(secret.namespace.clone()).filter(|namespace| !namespace.is_empty());
+    SecretRef {
+        namespace,
+        name: secret.name.clone(),
+    }
+}
+
+fn spec_digest(spec: &Value) -> String {
+    let hash = digest(&SHA256, spec.to_string().as_bytes());
+    hash.as_ref()
+        .iter()
+        .take(8)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+/// A providerID that cannot be OpenStack's is refused, unless the record knows better.
+fn foreign_provider_id(request: &Request) -> Option<String> {
+    let id = request
+        .server
+        .provider_id
+        .as_deref()
+        .filter(|_| request.server.record.is_none())?;
+    let is_openstacks =
+        api::provider_id::cloud(id) == Some(SCHEME) && api::provider_id::server_id(id).is_some();
+    (!is_openstacks).then(|| {
+        format!(
+            "spec.providerID is {id:?}, but must read {SCHEME}:///<server ID>; correct or remove it"
+        )
+    })
+}
+
+fn lane(request: &Request, purpose: Purpose) -> Lane {
+    match purpose {
+        Purpose::Remove => Lane::Delete,
+        _ => Lane::Create(Turn {
+            pool: request.pool.as_str().into(),
+            began: request.machine_created,
+            machine: request.identity.uid.as_str().into(),
+        }),
+    }
+}

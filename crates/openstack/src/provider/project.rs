@@ -1,0 +1,121 @@
+//! What all Machines of one project and region share, whichever credentials they use.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use cloud::{Batch, Error, Inventory, Result, Timing};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::facts::Ports;
+use super::servers::Servers;
+use crate::client::Session;
+use crate::client::network::FloatingIp;
+use crate::spec::{GroupPolicy, Placement};
+
+/// A query parameter and its value. A batch asks for everything that matches any of its terms.
+pub(super) type Term = (&'static str, String);
+
+pub(super) struct Project {
+    pub inventory: Arc<Inventory>,
+    pub ports: Batch<Term, Ports>,
+    pub floating_ips: Batch<Term, Vec<FloatingIp>>,
+    timing: Timing,
+    /// Until when each zone and flavor count as full.
+    full: Mutex<HashMap<(String, String), Instant>>,
+    /// Held while a server group is looked for and made, so that racing Machines make it once.
+    groups: tokio::sync::Mutex<HashMap<String, Group>>,
+}
+
+enum Group {
+    Known {
+        id: String,
+        until: Instant,
+    },
+    /// Its create got no definite answer.
+    Settling {
+        until: Instant,
+    },
+}
+
+impl Project {
+    pub(super) fn new(session: &Session, timing: Timing) -> Self {
+        Self {
+            inventory: Inventory::new(Arc::new(Servers(session.clone())), timing),
+            ports: Batch::new(timing.batch_spacing()),
+            floating_ips: Batch::new(timing.batch_spacing()),
+            timing,
+            full: Mutex::default(),
+            groups: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub(super) fn is_full(&self, placement: &Placement<'_>) -> bool {
+        let mut full = self.full.lock();
+        full.retain(|_, until| *until > Instant::now());
+        full.contains_key(&key(placement))
+    }
+
+    pub(super) fn found_full(&self, placement: &Placement<'_>) {
+        self.full
+            .lock()
+            .insert(key(placement), Instant::now() + self.timing.capacity_memory);
+    }
+
+    /// The ID of the server group of this name, which is made if there is none.
+    pub(super) async fn server_group(
+        &self,
+        session: &Session,
+        name: &str,
+        policy: GroupPolicy,
+    ) -> Result<String> {
+        let mut groups = self.groups.lock().await;
+        let now = Instant::now();
+        groups.retain(|_, (Group::Known { until, .. } | Group::Settling { until })| *until > now);
+        if let Some(Group::Known { id, .. }) = groups.get(name) {
+            return Ok(id.clone());
+        }
+        let existing = session
+            .compute()
+            .server_groups()
+            .await?
+            .into_iter()
+            .find(|group| group.name == name);
+        let group = match existing {
+            Some(group) => Ok(group),
+            None if groups.contains_key(name) => {
+                return Err(Error::transient(format!(
+                    "server group {name:?} may still be being made"
+                )));
+            }
+            None => {
+                session
+                    .compute()
+                    .create_server_group(name, policy.as_str())
+                    .await
+            }
+        };
+        let state = match &group {
+            Ok(group) => Some(Group::Known {
+                id: group.id.clone(),
+                until: now + self.timing.full_list_interval,
+            }),
+            Err(error) => error.outcome_unknown.then(|| Group::Settling {
+                until: Instant::now() + self.timing.settling_time,
+            }),
+        };
+        groups.extend(state.map(|state| (name.to_owned(), state)));
+        // Whatever became of the group, the server was not asked for.
+        group.map(|group| group.id).map_err(|error| Error {
+            outcome_unknown: false,
+            ..error
+        })
+    }
+}
+
+fn key(placement: &Placement<'_>) -> (String, String) {
+    (
+        placement.zone.value.to_owned(),
+        placement.flavor.value.to_owned(),
+    )
+}

@@ -1,0 +1,149 @@
+//! Nova's servers, as the inventory reads them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cloud::http::printable;
+use cloud::{
+    Address, Class, Error, Identity, Instance, Lifecycle, Listing, Mark, Result, Source,
+    unless_gone,
+};
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use crate::client::Session;
+use crate::client::compute::{self, Server, ServerList};
+
+const MARK_KEY: &str = "machinewright-mark";
+const MACHINE_KEY: &str = "machinewright-machine";
+const OPENSHIFT_CLUSTER_KEY: &str = "openshiftClusterID";
+
+/// Nova stamps a change before it commits it, and its hosts' clocks differ.
+const CURSOR_OVERLAP: Duration = Duration::from_secs(10);
+
+/// The metadata that marks a server as this Machine's.
+pub(super) fn mark_metadata(identity: &Identity) -> BTreeMap<String, String> {
+    [
+        (MARK_KEY.to_owned(), identity.mark().to_string()),
+        (MACHINE_KEY.to_owned(), identity.name.clone()),
+    ]
+    .into()
+}
+
+pub(super) struct Servers(pub Session);
+
+#[async_trait]
+impl Source for Servers {
+    async fn list(&self, cluster_tags: &[String]) -> Result<Listing> {
+        Ok(listing(
+            self.0.compute().servers_tagged(cluster_tags).await?,
+        ))
+    }
+
+    async fn changes(&self, since: Timestamp) -> Result<Option<Listing>> {
+        Ok(Some(listing(
+            self.0.compute().servers_changed_since(since).await?,
+        )))
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Instance>> {
+        match unless_gone(self.0.compute().server(id).await)? {
+            Some(server) if is_unreachable(&server) => Err(Error::transient(format!(
+                "Nova cannot reach the cell of server {id}"
+            ))),
+            server => Ok(server.filter(|server| !is_deleted(server)).map(instance)),
+        }
+    }
+
+    async fn named(&self, prefix: &str) -> Result<Vec<Instance>> {
+        Ok(listing(self.0.compute().servers_with_prefix(prefix).await?).instances)
+    }
+}
+
+fn is_deleted(server: &Server) -> bool {
+    server.status == "DELETED"
+}
+
+/// The stub that stands for a server in a cell that is down.
+fn is_unreachable(server: &Server) -> bool {
+    server.status == "UNKNOWN" && server.name.is_empty()
+}
+
+fn listing(list: ServerList) -> Listing {
+    let (deleted, present): (Vec<_>, Vec<_>) = list.servers.into_iter().partition(is_deleted);
+    let listed_at = list.listed_at.unwrap_or_else(Timestamp::now);
+    Listing {
+        instances: present
+            .into_iter()
+            .filter(|server| !is_unreachable(server))
+            .map(instance)
+            .collect(),
+        deleted: deleted.into_iter().map(|server| server.id).collect(),
+        cursor: listed_at.checked_sub(CURSOR_OVERLAP).unwrap_or(listed_at),
+    }
+}
+
+pub(crate) fn instance(mut server: Server) -> Instance {
+    let lifecycle = match (server.status.as_str(), server.task_state.as_deref()) {
+        ("SOFT_DELETED", _) => Lifecycle::Recoverable,
+        (_, Some("deleting" | "soft-deleting")) => Lifecycle::Deleting,
+        ("BUILD", _) => Lifecycle::Building,
+        ("ACTIVE", _) => Lifecycle::Running,
+        ("SHUTOFF", _) => Lifecycle::Stopped,
+        ("ERROR", _) => Lifecycle::Broken,
+        _ => Lifecycle::Other,
+    };
+    let mut metadata = |key: &str| server.metadata.remove(key);
+    let tagged_clusters = server
+        .tags
+        .iter()
+        .filter_map(|tag| tag.strip_prefix(OPENSHIFT_CLUSTER_KEY)?.strip_prefix('='));
+    Instance {
+        mark: metadata(MARK_KEY).and_then(|mark| Mark::find(&mark)),
+        machine_name: metadata(MACHINE_KEY).or_else(|| metadata("KopsName")),
+        clusters: tagged_clusters
+            .map(str::to_owned)
+            .chain(metadata(OPENSHIFT_CLUSTER_KEY))
+            .chain(metadata("k8s"))
+            .unique()
+            .collect(),
+        addresses: server.addresses.into_values().flat_map(addresses).collect(),
+        fault: server
+            .fault
+            .filter(|_| lifecycle == Lifecycle::Broken)
+            .map(fault),
+        created: server.created.unwrap_or_default(),
+        id: server.id,
+        name: server.name,
+        lifecycle,
+        status: server.status,
+        zone: server.availability_zone,
+        flavor: server.flavor.original_name,
+        locked: server.locked,
+        tags: server.tags,
+    }
+}
+
+/// Those of one network, IPv4 first.
+fn addresses(on_network: Vec<compute::Address>) -> impl Iterator<Item = Address> {
+    on_network
+        .into_iter()
+        .sorted_by_key(|address| address.version)
+        .filter_map(|address| match address.kind.as_str() {
+            "fixed" => Some(Address::Internal(address.addr)),
+            "floating" => Some(Address::External(address.addr)),
+            _ => None,
+        })
+}
+
+fn fault(fault: compute::Fault) -> Error {
+    let class = if fault.code == 413 || fault.message.starts_with("Quota exceeded") {
+        Class::Quota
+    } else if fault.message.starts_with("No valid host") {
+        Class::NoCapacity
+    } else {
+        Class::Transient
+    };
+    Error::new(class, printable(&fault.message))
+}
