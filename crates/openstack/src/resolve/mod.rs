@@ -10,10 +10,13 @@ mod lookup;
 mod plan;
 mod ports;
 mod size;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use cloud::{Class, Identity, Problem, Size, Vips};
+use itertools::Itertools;
 use tokio::time::Instant;
 
 use crate::client::Session;
@@ -48,6 +51,25 @@ pub async fn resolve(
         build::plan(spec, identity, vips, placement, facts)
     })
     .await
+}
+
+/// The plan for the spec's own placement, provided that every fallback resolves as well.
+pub async fn with_fallbacks(
+    session: &Session,
+    spec: &Spec,
+    identity: &Identity,
+    vips: &Vips,
+) -> Resolved<Plan> {
+    let placements = (0..=spec.fallbacks.len())
+        .map(|placement| resolve(session, spec, identity, vips, placement));
+    let distinct = |problems: Vec<Problem>| {
+        problems
+            .into_iter()
+            .unique_by(|problem| (problem.path.clone(), problem.error.message.clone()))
+            .collect_vec()
+    };
+    let plans = all(placements.collect()).await.map_err(distinct)?;
+    Ok(plans.into_iter().next().unwrap_or_default())
 }
 
 /// For a running Machine, whose image or networks may be long gone.

@@ -3,11 +3,12 @@
 //! As in Go, an empty string means that a key is absent.
 
 mod network;
+mod rules;
 mod storage;
 mod tags;
 mod template;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod validate;
 
 use std::collections::BTreeMap;

@@ -19,7 +19,7 @@ fn value(changes: &str) -> Value {
     value
 }
 
-fn spec(changes: &str) -> Spec {
+pub(crate) fn spec(changes: &str) -> Spec {
     Spec::decode(&value(changes)).unwrap().value
 }
 
@@ -237,4 +237,64 @@ proptest! {
         prop_assert_eq!(tag(a) == tag(b), a == b);
         prop_assert!(length > 54 || tag(a) == [namespace.clone(), a.to_string()].join("-"));
     }
+}
+
+#[test]
+fn literal_addresses_cannot_be_shared() {
+    let spec = spec(
+        "floatingIP: 203.0.113.1, ports: [{macAddress: a, fixedIPs: [{subnetID: s}, {ipAddress: b}]}]",
+    );
+    assert_eq!(
+        paths(&spec.unshareable()),
+        [
+            "floatingIP",
+            "ports[0].macAddress",
+            "ports[0].fixedIPs[1].ipAddress"
+        ]
+    );
+}
+
+/// Collects the keys below `pointer`, after opening each absent mapping and empty list of them.
+fn collect_keys(root: &Value, pointer: &str, path: &str, keys: &mut Vec<String>) {
+    for key in root.pointer(pointer).unwrap().as_object().unwrap().keys() {
+        keys.push(format!("{path}{key}"));
+        let pointer = format!("{pointer}/{key}");
+        for (opened, step, mark) in [(json!({}), "", "."), (json!([{}]), "/0", "[].")] {
+            let mut attempt = root.clone();
+            *attempt.pointer_mut(&pointer).unwrap() = opened;
+            if let Ok(decoded) = Spec::decode(&attempt) {
+                collect_keys(
+                    &json!(decoded.value),
+                    &format!("{pointer}{step}"),
+                    &format!("{path}{key}{mark}"),
+                    keys,
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_reference_has_every_key() {
+    let reference = include_str!("../../../../docs/openstack-spec.md");
+    let mut keys = Vec::new();
+    collect_keys(&json!(Spec::default()), "", "", &mut keys);
+    assert!(
+        keys.iter()
+            .any(|key| key == "additionalBlockDevices[].storage.volume.type")
+    );
+    // All filters share one table.
+    let entries = keys.iter().map(|key| {
+        key.rfind("filter.")
+            .map_or(key.as_str(), |at| key.split_at(at).1)
+    });
+    let missing = Vec::from_iter(entries.filter(|entry| {
+        ![format!("`{entry}`"), format!("`{entry}[]`")]
+            .iter()
+            .any(|cell| reference.contains(cell))
+    }));
+    assert!(
+        missing.is_empty(),
+        "missing from docs/openstack-spec.md: {missing:?}"
+    );
 }

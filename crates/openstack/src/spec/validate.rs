@@ -6,95 +6,13 @@ use std::net::IpAddr;
 use cloud::{Problem, Validation};
 use serde_json::Value;
 
+use super::rules::{MAX_TEXT_CHARS, Rules};
 use super::storage::VOLUME_SIZE_KEY;
-use super::tags::{MAX_SERVER_TAG_CHARS, MAX_SERVER_TAGS, is_server_tag};
+use super::tags::MAX_SERVER_TAGS;
 use super::{Boot, Fallback, Network, Port, Spec};
 
-/// Each entry costs a look-up or a resource.
-const MAX_ENTRIES: usize = 64;
-/// Of metadata, descriptions and Neutron's tags.
-const MAX_TEXT_CHARS: usize = 255;
 const MAX_WEIGHT: u16 = 256;
 const RESERVED_METADATA_KEYS: [&str; 2] = ["machinewright-mark", "machinewright-machine"];
-
-#[derive(Default)]
-struct Rules(Vec<Problem>);
-
-impl Rules {
-    fn refuse_if(&mut self, broken: bool, path: impl Into<String>, remedy: &str) {
-        if broken {
-            self.0.push(Problem::invalid(path, remedy));
-        }
-    }
-
-    /// Visits each entry of a list of bounded length, with its path.
-    fn each<'a, T>(
-        &mut self,
-        path: &str,
-        list: &'a [T],
-        mut check: impl FnMut(&mut Self, &str, &'a T),
-    ) {
-        self.refuse_if(
-            list.len() > MAX_ENTRIES,
-            path,
-            &format!("may have {MAX_ENTRIES} entries at most"),
-        );
-        for (index, entry) in list.iter().enumerate().take(MAX_ENTRIES) {
-            check(self, &format!("{path}[{index}]"), entry);
-        }
-    }
-
-    fn text(&mut self, path: &str, text: &str) {
-        self.refuse_if(
-            text.chars().count() > MAX_TEXT_CHARS,
-            path,
-            &format!("may have {MAX_TEXT_CHARS} characters at most"),
-        );
-        // The cloud answers 500, which would be retried for ever.
-        self.refuse_if(
-            text.chars().any(|c| c.len_utf8() == 4),
-            path,
-            "holds a character that OpenStack cannot store, such as an emoji; remove it",
-        );
-    }
-
-    fn server_tag(&mut self, path: &str, tag: &str) {
-        if is_server_tag(tag) {
-            self.text(path, tag);
-        } else {
-            self.refuse_if(
-                true,
-                path,
-                &format!("must have 1 to {MAX_SERVER_TAG_CHARS} characters, without / or a comma"),
-            );
-        }
-    }
-
-    fn port_tags(&mut self, path: &str, tags: &[String]) {
-        self.each(path, tags, |rules, path, tag| {
-            rules.refuse_if(tag.is_empty(), path, "must not be empty");
-            rules.text(path, tag);
-        });
-    }
-
-    fn address(&mut self, path: String, address: &str) {
-        self.refuse_if(
-            !address.is_empty() && address.parse::<IpAddr>().is_err(),
-            path,
-            "must be an IP address",
-        );
-    }
-
-    fn mac_address(&mut self, path: String, mac: &str) {
-        let digits = mac.replace([':', '-', '.'], "");
-        let valid = digits.len() == 12 && digits.chars().all(|c| c.is_ascii_hexdigit());
-        self.refuse_if(
-            !mac.is_empty() && !valid,
-            path,
-            "must be a MAC address such as fa:16:3e:00:00:01",
-        );
-    }
-}
 
 /// Decodes a spec, and reports all that is wrong with it at once.
 pub fn validate(value: &Value) -> Validation {
@@ -125,6 +43,36 @@ impl Spec {
         self.check_disks(&mut rules);
         self.check_networking(&mut rules);
         self.check_pools(&mut rules);
+        rules.0
+    }
+
+    /// What only one Machine at a time can have.
+    pub fn unshareable(&self) -> Vec<Problem> {
+        const REMEDY: &str = "only one Machine of the set can have this address";
+        let mut rules = Rules::default();
+        rules.refuse_if(
+            !self.floating_ip.is_empty(),
+            "floatingIP",
+            &format!("{REMEDY}; use floatingIPNetwork"),
+        );
+        rules.each("ports", &self.ports, |rules, path, port| {
+            rules.refuse_if(
+                !port.mac_address.is_empty(),
+                format!("{path}.macAddress"),
+                REMEDY,
+            );
+            rules.each(
+                &format!("{path}.fixedIPs"),
+                &port.fixed_ips,
+                |rules, path, fixed| {
+                    rules.refuse_if(
+                        !fixed.ip_address.is_empty(),
+                        format!("{path}.ipAddress"),
+                        REMEDY,
+                    );
+                },
+            );
+        });
         rules.0
     }
 
