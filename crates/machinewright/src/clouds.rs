@@ -17,3 +17,12 @@ pub(crate) fn providers(
         metrics.clone(),
     ))])
 }
+
+/// For commands that ask a few questions and end.
+pub(crate) fn for_commands() -> Providers {
+    providers(
+        http::Settings::default(),
+        Timing::default(),
+        &http::Metrics::default(),
+    )
+}

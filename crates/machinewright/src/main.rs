@@ -3,7 +3,9 @@
 mod clouds;
 mod commands;
 mod kube_flags;
+mod local_credentials;
 mod logging;
+mod manifest;
 mod output;
 mod signals;
 

@@ -18,4 +18,6 @@ mod run;
 pub mod runtime;
 pub mod userdata;
 
+pub use machineset::new_machine;
+pub use rollout::max_surge;
 pub use run::run;

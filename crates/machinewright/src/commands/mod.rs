@@ -1,6 +1,8 @@
 //! One module a command. Results go to standard output, progress to standard error.
 
+mod check;
 mod crds;
+mod render;
 mod run;
 mod status;
 
@@ -10,6 +12,10 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Validate manifests, and show what they would make. Changes nothing, and needs no cluster
+    Check(check::Args),
+    /// Print the user data that a Machine would get, with a placeholder token
+    Render(render::Args),
     /// Show MachineSets and Machines as a tree, with the cause of every wait
     Status(status::Args),
 }
@@ -19,6 +25,8 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(*args).await,
             Self::Crds => crds::execute(),
+            Self::Check(args) => check::execute(&args).await,
+            Self::Render(args) => render::execute(&args),
             Self::Status(args) => status::execute(args).await,
         }
     }

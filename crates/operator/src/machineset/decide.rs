@@ -216,7 +216,8 @@ fn observed(set: &MachineSet) -> MachineSetStatus {
     }
 }
 
-pub(super) fn new_machine(set: &MachineSet, name: &str) -> Machine {
+/// The member of this name that a set would create.
+pub fn new_machine(set: &MachineSet, name: &str) -> Machine {
     let template = set.spec.template.clone();
     Machine {
         metadata: ObjectMeta {

@@ -5,6 +5,8 @@ mod names;
 #[cfg(test)]
 mod tests;
 
+pub use decide::new_machine;
+
 use std::sync::Arc;
 
 use api::{Machine, MachineSet, MachineSetStatus};

@@ -102,7 +102,8 @@ fn blocked<'a>(set: &MachineSet, problem: String) -> Plan<'a> {
     }
 }
 
-fn max_surge(set: &MachineSet, replicas: usize) -> Result<usize, String> {
+/// How many Machines may be replaced at once, or what is wrong with the set's rollout annotations.
+pub fn max_surge(set: &MachineSet, replicas: usize) -> Result<usize, String> {
     let setting = |key| {
         set.annotations()
             .get(key)

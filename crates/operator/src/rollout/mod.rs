@@ -9,6 +9,8 @@ mod hooks;
 #[cfg(test)]
 mod tests;
 
+pub use decide::max_surge;
+
 use std::sync::Arc;
 
 use api::{MachineSet, condition, names};

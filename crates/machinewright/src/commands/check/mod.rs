@@ -1,0 +1,114 @@
+//! `machinewright check`: what is wrong with manifests, and what they would make.
+//!
+//! It asks the same providers as the controller, and changes nothing.
+
+mod offline;
+mod report;
+mod rules;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use cloud::{Problem, Validation, Vips};
+use itertools::Itertools;
+
+use super::Outcome;
+use crate::clouds;
+use crate::local_credentials::LocalCredentials;
+use crate::output::Format;
+use offline::{Contents, Demand};
+use report::{Place, Report, Severity};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A manifest in YAML or JSON, or - for standard input. May be repeated
+    #[arg(short, long = "file", visible_alias = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Check the structure only, and ask no cloud
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    credentials: LocalCredentials,
+    /// For manifests that name no namespace
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
+    let providers = clouds::for_commands();
+    let mut report = Report::default();
+    let mut contents = Contents::new(&providers, &args.namespace);
+    for file in &args.files {
+        contents.read(file, &mut report);
+    }
+    contents.check_user_data(&mut report);
+    if report.checked == 0 && report.count(Severity::Error) == 0 {
+        report.add(
+            Severity::Error,
+            Place::default(),
+            "found no Machine, MachineSet or MachineHealthCheck to check",
+        );
+    }
+    if !args.offline {
+        for demand in &contents.demands {
+            ask_cloud(demand, &args.credentials, &contents.vips, &mut report).await;
+        }
+    }
+
+    report.sort();
+    // The exit status is the verdict, also for a reader that stops early.
+    match print(&report, args.output) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ if report.count(Severity::Error) > 0 => Ok(Outcome::Problems),
+        _ => Ok(Outcome::Fine),
+    }
+}
+
+async fn ask_cloud(demand: &Demand, local: &LocalCredentials, vips: &Vips, report: &mut Report) {
+    let Demand {
+        provider,
+        spec,
+        identity,
+        count,
+        ..
+    } = demand;
+    let preview = match provider
+        .credentials(spec)
+        .and_then(|wanted| local.load(provider.kind(), &wanted.entry))
+    {
+        Ok(credentials) => {
+            provider
+                .preview(&credentials, spec, identity, vips, *count)
+                .await
+        }
+        Err(error) => Err(vec![Problem::new(
+            "",
+            error.context("no credentials (--offline needs none)"),
+        )]),
+    };
+    let mut validation = Validation::default();
+    match preview {
+        Ok(preview) => {
+            report.plan(demand.origin.place(""), *count, preview.resources);
+            validation.warnings = preview.warnings;
+        }
+        // An outage fails every look-up in the same words.
+        Err(problems) => {
+            validation.errors = problems
+                .into_iter()
+                .unique_by(|problem| problem.error.message.clone())
+                .collect()
+        }
+    }
+    demand.report(report, validation);
+}
+
+fn print(report: &Report, format: Format) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    match format {
+        Format::Text => report.write_text(&mut out),
+        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(report)?),
+    }
+}

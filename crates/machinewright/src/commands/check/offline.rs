@@ -1,0 +1,331 @@
+//! Files to the Machines that they ask for, with all that is wrong in them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
+use bootstrap::Source;
+use cloud::{Identity, Problem, Provider, Providers, Validation, Vips};
+use itertools::Itertools;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::report::{Place, Report, Severity};
+use super::rules;
+use crate::commands::render;
+use crate::manifest::{self, Object};
+
+/// An object, and the file that it is from.
+pub(super) struct Origin {
+    file: String,
+    object: Object,
+}
+
+impl Origin {
+    pub(super) fn place(&self, path: &str) -> Place {
+        Place::in_object(&self.file, &self.object, path)
+    }
+
+    /// Reports problems whose paths start at `prefix`.
+    fn report(&self, report: &mut Report, prefix: &str, validation: Validation) {
+        for (severity, problems) in [
+            (Severity::Error, validation.errors),
+            (Severity::Warning, validation.warnings),
+        ] {
+            for Problem { path, error } in problems {
+                let path = format!("{prefix}.{path}");
+                report.add(
+                    severity,
+                    self.place(path.trim_matches('.')),
+                    error.to_string(),
+                );
+            }
+        }
+    }
+
+    /// Decodes one of our kinds, and holds it to `rules`.
+    fn check<K>(&self, report: &mut Report, rules: fn(&K) -> Validation) -> Option<K>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned + Serialize,
+    {
+        report.checked += 1;
+        let expected = [
+            ("apiVersion", self.object.api_version(), K::api_version(&())),
+            ("kind", self.object.kind(), K::kind(&())),
+        ];
+        for (key, _, wanted) in expected
+            .iter()
+            .filter(|(_, written, wanted)| written != wanted)
+        {
+            report.add(
+                Severity::Error,
+                self.place(key),
+                format!("must be {wanted}"),
+            );
+        }
+        let decoded = match self.object.decode::<K>() {
+            Ok(decoded) => decoded,
+            Err(error) => {
+                for mismatch in error.mismatches {
+                    report.add(
+                        Severity::Error,
+                        self.place(&mismatch.path),
+                        mismatch.message,
+                    );
+                }
+                return None;
+            }
+        };
+        let mut validation = rules(&decoded.value);
+        validation.warnings.extend(
+            decoded
+                .unknown_keys
+                .iter()
+                .map(|key| Problem::invalid(&key.path, key.message())),
+        );
+        let stored = serde_json::to_value(&decoded.value).unwrap_or_default();
+        rules::spelling(&self.object.value, &stored, "", &mut validation.warnings);
+        self.report(report, "", validation);
+        Some(decoded.value)
+    }
+}
+
+/// Machines that a file asks for, whose provider spec is well-formed.
+pub(super) struct Demand {
+    pub(super) origin: Origin,
+    pub(super) provider: Arc<dyn Provider>,
+    pub(super) spec: Value,
+    pub(super) identity: Identity,
+    pub(super) count: u32,
+    spec_path: &'static str,
+    machine: Machine,
+}
+
+impl Demand {
+    /// Reports problems of the provider spec.
+    pub(super) fn report(&self, report: &mut Report, validation: Validation) {
+        self.origin.report(report, self.spec_path, validation);
+    }
+}
+
+type SecretData = BTreeMap<String, ByteString>;
+
+/// What all files hold together.
+pub(super) struct Contents<'a> {
+    pub(super) demands: Vec<Demand>,
+    pub(super) vips: Vips,
+    secrets: BTreeMap<(String, String), (Place, SecretData)>,
+    providers: &'a Providers,
+    namespace: &'a str,
+}
+
+impl<'a> Contents<'a> {
+    pub(super) fn new(providers: &'a Providers, namespace: &'a str) -> Self {
+        Self {
+            demands: Vec::new(),
+            vips: Vips::default(),
+            secrets: BTreeMap::new(),
+            providers,
+            namespace,
+        }
+    }
+
+    pub(super) fn read(&mut self, path: &Path, report: &mut Report) {
+        let file = if path == Path::new("-") {
+            "<stdin>".to_owned()
+        } else {
+            path.display().to_string()
+        };
+        let documents = match manifest::read(path).map(|bytes| api::document::parse_all(&bytes)) {
+            Ok(Ok(documents)) => documents,
+            Ok(Err(error)) => {
+                return report.add(
+                    Severity::Error,
+                    Place::in_file(&file, error.line),
+                    error.message,
+                );
+            }
+            Err(error) => {
+                return report.add(
+                    Severity::Error,
+                    Place::in_file(&file, None),
+                    error.to_string(),
+                );
+            }
+        };
+        for document in documents {
+            for &line in &document.repeated_keys {
+                report.add(
+                    Severity::Warning,
+                    Place::in_file(&file, Some(line)),
+                    "this key repeats an earlier one, which is lost",
+                );
+            }
+            for object in manifest::objects(document) {
+                self.add(
+                    Origin {
+                        file: file.clone(),
+                        object,
+                    },
+                    report,
+                );
+            }
+        }
+    }
+
+    fn add(&mut self, origin: Origin, report: &mut Report) {
+        let object = &origin.object;
+        if object.is::<Machine>() {
+            if let Some(machine) = origin.check(report, rules::machine) {
+                let machine = manifest::as_stored(machine, self.namespace);
+                self.demand(origin, "spec.providerSpec.value", machine, 1, report);
+            }
+        } else if object.is::<MachineSet>() {
+            if let Some(set) = origin.check(report, rules::machine_set) {
+                let count = set
+                    .spec
+                    .replicas
+                    .map_or(1, |replicas| replicas.try_into().unwrap_or(0));
+                let machine = manifest::member(&set, self.namespace);
+                self.demand(
+                    origin,
+                    "spec.template.spec.providerSpec.value",
+                    machine,
+                    count,
+                    report,
+                );
+            }
+        } else if object.is::<MachineHealthCheck>() {
+            origin.check(report, rules::health_check);
+        } else if object.is::<Infrastructure>() {
+            if let Ok(infrastructure) = api::lenient::decode::<Infrastructure>(&object.value) {
+                self.vips.addresses = infrastructure.value.vips();
+            }
+        } else if object.is::<Secret>() {
+            self.keep_secret(&origin, report);
+        } else if object.kind().is_empty() {
+            report.add(
+                Severity::Error,
+                origin.place(""),
+                "not a Kubernetes object: it has no kind",
+            );
+        } else if object.api_version() == Machine::api_version(&()) {
+            report.add(
+                Severity::Error,
+                origin.place("kind"),
+                "must be Machine, MachineSet or MachineHealthCheck",
+            );
+        }
+    }
+
+    fn demand(
+        &mut self,
+        origin: Origin,
+        spec_path: &'static str,
+        machine: Machine,
+        count: u32,
+        report: &mut Report,
+    ) {
+        let Some(spec) = machine.provider_spec().cloned() else {
+            return;
+        };
+        let Some(provider) = self.providers.for_spec(&spec) else {
+            let served = self
+                .providers
+                .iter()
+                .map(|provider| provider.kind())
+                .join(" or ");
+            let remedy = format!("must be {served}; Machines of other kinds are left alone");
+            return report.add(
+                Severity::Error,
+                origin.place(&format!("{spec_path}.kind")),
+                remedy,
+            );
+        };
+        let identity = Identity {
+            namespace: machine.namespace().unwrap_or_default(),
+            name: machine.name_any(),
+            cluster: machine.cluster().unwrap_or_default().to_owned(),
+            ..Identity::default()
+        };
+        let validation = provider.validate(&spec, &identity);
+        let is_well_formed = validation.errors.is_empty();
+        origin.report(report, spec_path, validation);
+        if is_well_formed {
+            self.demands.push(Demand {
+                origin,
+                provider: Arc::clone(provider),
+                spec,
+                identity,
+                count,
+                spec_path,
+                machine,
+            });
+        }
+    }
+
+    fn keep_secret(&mut self, origin: &Origin, report: &mut Report) {
+        // The decoder's words could quote a character of the secret.
+        let Ok(secret) = origin
+            .object
+            .decode::<Secret>()
+            .map(|decoded| decoded.value)
+        else {
+            return report.add(
+                Severity::Error,
+                origin.place(""),
+                "not a valid Secret: data takes base64, and stringData takes text",
+            );
+        };
+        let key = (
+            secret
+                .namespace()
+                .unwrap_or_else(|| self.namespace.to_owned()),
+            secret.name_any(),
+        );
+        let mut data = secret.data.unwrap_or_default();
+        data.extend(
+            secret
+                .string_data
+                .into_iter()
+                .flatten()
+                .map(|(key, text)| (key, ByteString(text.into_bytes()))),
+        );
+        self.secrets.insert(key, (origin.place(""), data));
+    }
+
+    /// Renders the user data of each Machine whose Secret is among the files.
+    pub(super) fn check_user_data(&self, report: &mut Report) {
+        for demand in &self.demands {
+            let Ok(Some(bootstrap)) = demand.provider.bootstrap(&demand.spec) else {
+                continue;
+            };
+            let namespace = bootstrap
+                .secret
+                .namespace
+                .as_ref()
+                .unwrap_or(&demand.identity.namespace);
+            let Some((place, data)) = self
+                .secrets
+                .get(&(namespace.clone(), bootstrap.secret.name.clone()))
+            else {
+                continue;
+            };
+            let source = Source::from_secret(data).map_err(anyhow::Error::from);
+            if let Err(error) = source
+                .and_then(|source| render::with_placeholders(&source, &demand.machine, &bootstrap))
+            {
+                report.add(
+                    Severity::Error,
+                    place.clone(),
+                    format!("as user data of {}: {error}", demand.origin.object.title()),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Kubernetes objects out of the files that users hand to a command.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use api::document::{self, Document};
+use api::{Machine, MachineSet, lenient};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Stands for the random end of a generated name, which has this length.
+pub(crate) const NAME_SUFFIX: &str = "xxxxx";
+
+/// Reads a file, or standard input for `-`, without ever holding much more than the limit.
+pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    source
+        .take(document::MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() > document::MAX_BYTES {
+        return Err(io::Error::other(format!(
+            "larger than the limit of {} MiB",
+            document::MAX_BYTES >> 20
+        )));
+    }
+    Ok(bytes)
+}
+
+/// One object of a file, on its own or from a list.
+pub(crate) struct Object {
+    pub(crate) value: Value,
+    document: Arc<Document>,
+    /// Where in its document it is.
+    prefix: String,
+}
+
+/// The objects of `document`, with lists of any form unpacked.
+pub(crate) fn objects(document: Document) -> Vec<Object> {
+    fn unpack(value: &Value, prefix: String, document: &Arc<Document>, objects: &mut Vec<Object>) {
+        let is_list = text(value, "kind").is_empty() || text(value, "kind").ends_with("List");
+        match (value, field(value, "items")) {
+            (Value::Array(items), _) => {
+                for (index, item) in items.iter().enumerate() {
+                    unpack(item, format!("{prefix}[{index}]"), document, objects);
+                }
+            }
+            (_, Some(items)) if is_list => {
+                unpack(items, format!("{prefix}.items"), document, objects)
+            }
+            (Value::Null, _) => {}
+            _ => objects.push(Object {
+                value: value.clone(),
+                document: Arc::clone(document),
+                prefix,
+            }),
+        }
+    }
+    let document = Arc::new(document);
+    let mut objects = Vec::new();
+    unpack(&document.value, String::new(), &document, &mut objects);
+    objects
+}
+
+fn field<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    let other_case = || {
+        value
+            .as_object()?
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(key))
+    };
+    value
+        .get(key)
+        .or_else(|| other_case().map(|(_, value)| value))
+}
+
+fn text<'a>(value: &'a Value, key: &str) -> &'a str {
+    field(value, key)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+}
+
+impl Object {
+    pub(crate) fn kind(&self) -> &str {
+        text(&self.value, "kind")
+    }
+
+    pub(crate) fn api_version(&self) -> &str {
+        text(&self.value, "apiVersion")
+    }
+
+    /// Such as `MachineSet/workers`.
+    pub(crate) fn title(&self) -> String {
+        let metadata = field(&self.value, "metadata").unwrap_or(&Value::Null);
+        let name = [text(metadata, "name"), text(metadata, "generateName")]
+            .into_iter()
+            .find(|name| !name.is_empty());
+        name.map_or_else(
+            || self.kind().to_owned(),
+            |name| format!("{}/{name}", self.kind()),
+        )
+    }
+
+    /// Whether it is meant to be a `K`. Cluster API has kinds of the same names.
+    pub(crate) fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
+        self.kind().eq_ignore_ascii_case(&K::kind(&()))
+            && !self.api_version().starts_with("cluster.x-k8s.io/")
+    }
+
+    pub(crate) fn line(&self, path: &str) -> usize {
+        self.document.line(&format!("{}.{path}", self.prefix))
+    }
+
+    /// Leaves out the type, which the caller knows, and the status of a dump.
+    pub(crate) fn decode<T: DeserializeOwned>(
+        &self,
+    ) -> Result<lenient::Decoded<T>, lenient::Error> {
+        let mut value = self.value.clone();
+        if let Some(keys) = value.as_object_mut() {
+            keys.retain(|key, _| !["apiVersion", "kind", "status"].contains(&key.as_str()));
+        }
+        lenient::decode(&value)
+    }
+}
+
+/// The Machine as the API server would store it: with a name and a namespace.
+pub(crate) fn as_stored(mut machine: Machine, namespace: &str) -> Machine {
+    let metadata = &mut machine.metadata;
+    metadata
+        .namespace
+        .get_or_insert_with(|| namespace.to_owned());
+    if let (None, Some(prefix)) = (&metadata.name, &metadata.generate_name) {
+        metadata.name = Some(format!("{prefix}{NAME_SUFFIX}"));
+    }
+    machine
+}
+
+/// A Machine such as the set would make.
+pub(crate) fn member(set: &MachineSet, namespace: &str) -> Machine {
+    let name = format!("{}-{NAME_SUFFIX}", set.name_any());
+    as_stored(operator::new_machine(set, &name), namespace)
+}
