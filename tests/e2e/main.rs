@@ -24,6 +24,7 @@ macro_rules! on_every_cloud {
 }
 
 mod harness;
+mod machine;
 
 fn scenario() -> testbed::Scenario {
     testbed::Scenario::new(env!("CARGO_BIN_EXE_machinewright"))
