@@ -212,16 +212,22 @@ impl Provider for OpenStack {
         spec: &Value,
         identity: &Identity,
         vips: &Vips,
-        _count: u32,
+        count: u32,
     ) -> Result<Preview, Vec<Problem>> {
         let session = self
             .session(credentials)
             .await
             .map_err(|error| vec![Problem::new("", error)])?;
-        let plan = resolve::resolve(&session, &decode(spec)?, identity, vips, 0).await?;
+        let spec = decode(spec)?;
+        let plan = resolve::with_fallbacks(&session, &spec, identity, vips).await?;
+        let warnings = if count > 1 {
+            spec.unshareable()
+        } else {
+            Vec::new()
+        };
         Ok(Preview {
             resources: plan.resources(),
-            warnings: Vec::new(),
+            warnings,
         })
     }
 
