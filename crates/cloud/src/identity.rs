@@ -32,7 +32,7 @@ pub struct Mark {
     pub uid: String,
 }
 
-const PREFIX: &str = "machinewright:";
+const PREFIX: &str = "machinewright";
 
 /// Both clouds cut or refuse descriptions longer than this.
 const DESCRIPTION_LIMIT: usize = 255;
@@ -40,15 +40,15 @@ const DESCRIPTION_LIMIT: usize = 255;
 impl Mark {
     /// Reads the mark that ends `text`.
     pub fn find(text: &str) -> Option<Self> {
-        let (_, fields) = text.rsplit_once(PREFIX)?;
-        let mut fields = fields.split(':').map(str::to_owned);
-        let mark = Self {
-            installation: fields.next()?,
-            namespace: fields.next()?,
-            uid: fields.next()?,
-        };
-        let is_whole = fields.next().is_none() && !mark.uid.is_empty() && !mark.uid.contains(' ');
-        is_whole.then_some(mark)
+        // From the end, since a description or a namespace may read like the prefix.
+        let mut fields = text.rsplitn(4, ':').map(str::to_owned);
+        let (uid, namespace, installation) = (fields.next()?, fields.next()?, fields.next()?);
+        let is_whole = fields.next()?.ends_with(PREFIX) && !uid.is_empty() && !uid.contains(' ');
+        is_whole.then_some(Self {
+            installation,
+            namespace,
+            uid,
+        })
     }
 
     /// `description` with this mark at its end, in place of any other. The description gives way
@@ -72,7 +72,7 @@ impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{PREFIX}{}:{}:{}",
+            "{PREFIX}:{}:{}:{}",
             self.installation, self.namespace, self.uid
         )
     }
@@ -85,7 +85,7 @@ mod tests {
     fn mark(uid: &str) -> Mark {
         Mark {
             installation: "here".into(),
-            namespace: "machines".into(),
+            namespace: PREFIX.into(),
             uid: uid.into(),
         }
     }
@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn a_new_mark_replaces_the_old() {
         let remarked = mark("2").append_to(&mark("1").append_to("uplink"));
-        assert_eq!(remarked, "uplink machinewright:here:machines:2");
+        assert_eq!(remarked, "uplink machinewright:here:machinewright:2");
     }
 
     #[test]

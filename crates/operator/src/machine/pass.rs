@@ -17,6 +17,9 @@ use super::{finish, request};
 use crate::runtime::{Backoff, Context, Error, Key, Next, Result};
 use crate::{credentials, userdata};
 
+/// Far more rounds of work than a pass needs. A cloud that ignores a change is not to be flooded.
+const MAX_ROUNDS: u32 = 12;
+
 pub(super) struct Pass<'a> {
     context: &'a Context,
     provider: &'a dyn Provider,
@@ -71,6 +74,7 @@ impl<'a> Pass<'a> {
         }
         self.warn_of_spec(memory);
         self.revoke_spent_token().await?;
+        let mut rounds = 0;
         loop {
             let (decision, circumstances) = match self.decide(memory).await {
                 Ok(decided) => decided,
@@ -120,7 +124,11 @@ impl<'a> Pass<'a> {
             });
             self.publish(done.notes);
 
-            let Some(error) = done.error else {
+            rounds += 1;
+            let is_futile = rounds >= MAX_ROUNDS;
+            let futile =
+                || cloud::Error::transient("the cloud accepts a change and then does not show it");
+            let Some(error) = done.error.or_else(|| is_futile.then(futile)) else {
                 memory.succeeded(purpose);
                 continue;
             };
