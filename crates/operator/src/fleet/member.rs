@@ -14,6 +14,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use kube::ResourceExt;
 
+use crate::node;
+
 #[derive(Clone, Debug)]
 pub struct Member {
     pub machine: Arc<Machine>,
@@ -58,8 +60,7 @@ impl Member {
     }
 
     pub(crate) fn node_condition(&self, type_: &str) -> Option<&NodeCondition> {
-        let conditions = self.node.as_ref()?.status.as_ref()?.conditions.as_ref()?;
-        conditions.iter().find(|it| it.type_ == type_)
+        node::condition(self.node.as_ref()?, type_)
     }
 
     /// A Node stays `Ready` for a while after its server is lost, so a failure overrules it.

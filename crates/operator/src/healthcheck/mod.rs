@@ -26,7 +26,7 @@ use self::diagnosis::Evidence;
 use self::external::Requests;
 use self::metrics::Series;
 use crate::fleet::{self, Member};
-use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result};
+use crate::runtime::{Context, Controller, Error, Index, Key, Next, Queue, Result};
 
 pub(crate) async fn run(context: Arc<Context>) {
     let queue = Queue::debounced(Controller::HealthCheck, context.settings.timing.debounce);
@@ -68,6 +68,14 @@ async fn reconcile(context: Arc<Context>, series: Series, key: Key) -> Result<Ne
         requests.as_ref().and_then(|it| it.as_ref().ok()),
     )
     .await?;
+    // An edit, such as a pause, has just come to light and brings a pass of its own.
+    if context
+        .health_checks
+        .get(&key)
+        .is_none_or(|latest| latest != check)
+    {
+        return Ok(Next::Idle);
+    }
     let plan = plan(&context, &check, &machines);
     announce(&context, &check, &plan);
 
@@ -138,6 +146,7 @@ async fn observe(
         .machines
         .fetch_selected(&key.namespace, &selector)
         .await?;
+    context.health_checks.fetch(&key).await?;
     for name in due.iter().filter_map(|it| it.machine.node_name()) {
         context.nodes.fetch(&Key::cluster(name)).await?;
     }
@@ -151,7 +160,7 @@ fn plan<'a>(context: &Context, check: &'a MachineHealthCheck, machines: &'a [Mem
             provider.is_some_and(|provider| matches!(provider.bootstrap(spec), Ok(None)))
         }),
         has_namesake: context.nodes.get(&Key::cluster(member.name())).is_some(),
-        awaits_certificate: false,
+        awaits_certificate: !context.csrs.find(Index::NodeName, member.name()).is_empty(),
     };
     let timing = &context.settings.timing;
     decide(&Facts {

@@ -28,7 +28,7 @@ pub(super) struct Facts<'a, 'f> {
     /// What is wrong with the template's provider spec.
     pub(super) template_problem: Option<String>,
     /// Whether a server made from this provider spec is what the template would give.
-    pub(super) fits_template: &'f dyn Fn(&Value) -> bool,
+    pub(super) fits_template: &'f dyn Fn(&'a Value) -> bool,
     pub(super) patience: Duration,
     pub(super) retry_min: Duration,
     pub(super) retry_max: Duration,

@@ -11,10 +11,12 @@ mod tests;
 
 pub use decide::max_surge;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use api::{MachineSet, condition, names};
-use cloud::{Identity, Problem};
+use cloud::{Identity, Problem, Providers};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -77,29 +79,35 @@ fn plan<'a>(
     set: Option<&'a MachineSet>,
     machines: &'a [Member],
 ) -> Plan<'a> {
-    let template = set.and_then(MachineSet::provider_spec);
-    let fits_template = |spec: &Value| match (context.providers.for_spec(spec), template) {
-        (Some(provider), Some(template)) => {
-            let same_cloud = context
-                .providers
-                .for_spec(template)
-                .is_some_and(|it| it.kind() == provider.kind());
-            spec == template || same_cloud && provider.same_server(spec, template)
-        }
-        // Some other controller's Machine is left alone.
-        _ => true,
+    let rolling = set.filter(|set| set.annotations().contains_key(names::ROLLOUT_ANNOTATION));
+    // Comparing decodes both specs, and a thousand members have only a few between them.
+    let verdicts = RefCell::new(HashMap::new());
+    let fits_template = |spec: &'a Value| {
+        let template = rolling.and_then(MachineSet::provider_spec);
+        let fits = || template.is_none_or(|template| fits(&context.providers, spec, template));
+        *verdicts.borrow_mut().entry(spec).or_insert_with(fits)
     };
     let timing = &context.settings.timing;
     decide(&Facts {
         name: &key.name,
         set,
         machines,
-        template_problem: set.and_then(|set| template_problem(context, set)),
+        template_problem: rolling.and_then(|set| template_problem(context, set)),
         fits_template: &fits_template,
         patience: timing.rollout_patience,
         retry_min: timing.retry_min,
         retry_max: timing.retry_max,
         now: Timestamp::now(),
+    })
+}
+
+/// A Machine of some other controller's kind always fits, and so is left alone.
+fn fits(providers: &Providers, spec: &Value, template: &Value) -> bool {
+    providers.for_spec(spec).is_none_or(|provider| {
+        let same_cloud = providers
+            .for_spec(template)
+            .is_some_and(|it| it.kind() == provider.kind());
+        spec == template || same_cloud && provider.same_server(spec, template)
     })
 }
 
