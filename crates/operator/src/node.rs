@@ -40,6 +40,13 @@ pub(crate) fn is_unreachable(node: &Node) -> bool {
     condition(node, "Ready").is_some_and(|ready| ready.status == "Unknown")
 }
 
+pub(crate) fn is_control_plane(node: &Node) -> bool {
+    let labels = node.metadata.labels.iter().flatten();
+    labels
+        .map(|(key, _)| key.as_str())
+        .any(|key| api::names::CONTROL_PLANE_LABELS.contains(&key))
+}
+
 pub(crate) fn taints(node: &Node) -> &[Taint] {
     node.spec
         .as_ref()

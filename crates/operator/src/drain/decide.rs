@@ -104,10 +104,10 @@ pub(super) fn decide(facts: &Facts, now: Timestamp) -> Step {
         );
         return Step::GiveUp(message.trim_end().to_owned());
     }
-    if started.is_none() && is_control_plane(node) {
+    if started.is_none() && node::is_control_plane(node) {
         let is_ahead = |peer: &&Arc<Node>| {
             peer.metadata.name != node.metadata.name
-                && is_control_plane(peer)
+                && node::is_control_plane(peer)
                 && self::started(peer).is_some()
         };
         if let Some(peer) = facts.peers.iter().find(is_ahead) {
@@ -119,12 +119,6 @@ pub(super) fn decide(facts: &Facts, now: Timestamp) -> Step {
         // Our clock may be behind the API server's.
         started: started.unwrap_or(condition::whole_seconds(now).max(deleted)),
     }
-}
-
-pub(super) fn is_control_plane(node: &Node) -> bool {
-    names::CONTROL_PLANE_LABELS
-        .iter()
-        .any(|label| node.labels().contains_key(*label))
 }
 
 /// When we cordoned the Node. One that somebody else cordoned, or uncordoned, is not being drained.

@@ -71,7 +71,7 @@ async fn advance(context: &Context, machine: &Arc<Machine>, turn: &Mutex<()>) ->
     // Held from the look at the others until our own cordon is in the store, so that two
     // control-plane Nodes cannot both find that it is their turn.
     let turn = match &node {
-        Some(node) if decide::is_control_plane(node) => Some(turn.lock().await),
+        Some(node) if crate::node::is_control_plane(node) => Some(turn.lock().await),
         _ => None,
     };
     let facts = Facts {

@@ -1,7 +1,6 @@
 //! What a check does about the Machines that it selects.
 
 use api::condition::REMEDIATION_ALLOWED;
-use api::names::CONTROL_PLANE_LABELS;
 use api::{Condition, MachineHealthCheck, MachineHealthCheckStatus, Severity, condition};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -12,6 +11,7 @@ use super::brake::{self, Brake, Delays};
 use super::diagnosis::{Evidence, describe};
 use super::verdict::{Policy, Symptom, Verdict};
 use crate::fleet::Member;
+use crate::node;
 
 pub(super) const TOO_MANY_UNHEALTHY: &str = "TooManyUnhealthy";
 const ROLE_LABEL: &str = "machine.openshift.io/cluster-api-machine-role";
@@ -209,13 +209,7 @@ fn remediate<'a>(facts: &Facts<'a, '_>, due: Vec<Finding<'a>>, plan: &mut Plan<'
 }
 
 fn is_control_plane(member: &Member) -> bool {
-    let by_node = |key: &&str| {
-        member
-            .node
-            .as_ref()
-            .is_some_and(|node| node.labels().contains_key(*key))
-    };
-    CONTROL_PLANE_LABELS.iter().any(by_node)
+    member.node.as_deref().is_some_and(node::is_control_plane)
         || member
             .machine
             .labels()
