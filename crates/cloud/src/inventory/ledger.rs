@@ -171,7 +171,6 @@ impl Ledger {
         cluster_tags: Vec<String>,
         asked_at: Instant,
     ) {
-        let had_shown = self.shown_tags.len();
         self.take_in_changes(listing, asked_at);
         let unlisted: Vec<_> = self
             .entries
@@ -186,9 +185,8 @@ impl Ledger {
                 self.forget(&id);
             }
         }
-        // Machines that wait for the cloud to come back, or for proof of the right project.
-        let was_stale = std::mem::replace(&mut self.listed_tags, cluster_tags).is_empty();
-        if was_stale || had_shown < self.shown_tags.len() {
+        // Machines that wait for the cloud to come back.
+        if std::mem::replace(&mut self.listed_tags, cluster_tags).is_empty() {
             self.watches.values().for_each(Watch::wake);
         }
     }
@@ -207,6 +205,7 @@ impl Ledger {
         servers: impl Iterator<Item = Arc<Instance>>,
         asked_at: Instant,
     ) {
+        let had_shown = self.shown_tags.len();
         for mut server in servers {
             let own_tags = server
                 .tags
@@ -244,6 +243,10 @@ impl Ledger {
             ) {
                 self.watchers_of(&id).for_each(Watch::wake);
             }
+        }
+        // Machines that wait for proof of the right project.
+        if had_shown < self.shown_tags.len() {
+            self.watches.values().for_each(Watch::wake);
         }
     }
 
