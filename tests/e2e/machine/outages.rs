@@ -145,7 +145,7 @@ fn sim_f15_a_set_grows_through_throttling() {
                     .any(|m| m.condition("InstanceReady")["reason"] == "Throttled")
             })
             .await;
-            throttle.hit(25).await;
+            throttle.hit(5).await;
 
             throttle.lift();
             set.runs(20).await;

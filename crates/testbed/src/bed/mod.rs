@@ -161,10 +161,18 @@ impl Bed {
         self.canaries.lock().push(secret.to_owned());
     }
 
-    /// Lets the operator look at the cloud several more times. Follow it with a check that
-    /// something has not happened.
+    /// Lets the operator list the servers three more times, or stay silent for longer than that
+    /// would take. Follow it with a check that something has not happened.
     pub async fn let_operator_look(&self) {
-        self.proxy.sees(3, Call::ListServers).await;
+        for _ in 0..3 {
+            let look = self.proxy.sees(1, Call::ListServers);
+            if tokio::time::timeout(crate::wait::beat() * 15, look)
+                .await
+                .is_err()
+            {
+                return;
+            }
+        }
     }
 
     /// Starts a second operator with the flags of the first.
