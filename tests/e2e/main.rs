@@ -26,6 +26,7 @@ macro_rules! on_every_cloud {
 mod fleet;
 mod harness;
 mod machine;
+mod user_data;
 
 fn scenario() -> testbed::Scenario {
     testbed::Scenario::new(env!("CARGO_BIN_EXE_machinewright"))
