@@ -23,6 +23,7 @@ macro_rules! on_every_cloud {
     };
 }
 
+mod autoscaler;
 mod fleet;
 mod harness;
 mod machine;
