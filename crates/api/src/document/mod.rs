@@ -91,10 +91,29 @@ fn read(bytes: &[u8], scalars: Scalars) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     let mut lines_before = 0;
     for part in split_json_stream(&text) {
-        documents.extend(builder.documents(part, lines_before)?);
+        let built = builder.documents(part, lines_before);
+        documents.extend(built.map_err(|error| with_hint(error, &text))?);
         lines_before += part.matches('\n').count();
     }
     Ok(documents)
+}
+
+/// Text pasted from a web page or a chat has flaws that the eye misses, and that the parser trips
+/// over only some lines later.
+fn with_hint(mut error: Error, text: &str) -> Error {
+    let flaw = |line: &str| match line.trim_start_matches([' ', '\t']) {
+        line if line.starts_with('\u{a0}') || line.contains(":\u{a0}") => {
+            Some("has a no-break space; type a plain one")
+        }
+        line if line.starts_with("```") => Some("is a Markdown fence; remove it"),
+        line if line.starts_with("//") => Some("is a // comment; use #"),
+        _ => None,
+    };
+    let mut lines = (1..=error.line.unwrap_or_default()).zip(text.lines());
+    if let Some((number, flaw)) = lines.find_map(|(number, line)| Some((number, flaw(line)?))) {
+        error.message += &format!(" (line {number} {flaw})");
+    }
+    error
 }
 
 /// Cuts after each JSON object if the text is nothing but such objects, which is what `jq` prints

@@ -117,6 +117,13 @@ fn errors_give_the_line_and_never_the_text() {
 }
 
 #[test]
+fn flaws_of_pasted_text_are_named() {
+    assert!(error("a:\u{a0}1\nb: 2").contains("line 1 has a no-break space"));
+    assert!(error("```yaml\na: 1\n```").contains("line 1 is a Markdown fence"));
+    assert!(error("// note\n{\n\"a\": 1}").contains("line 1 is a // comment"));
+}
+
+#[test]
 fn limits_are_named() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(parse(nested(MAX_DEPTH).as_bytes()).is_ok());

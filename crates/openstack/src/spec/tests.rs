@@ -165,6 +165,10 @@ fn what_is_probably_not_meant_is_a_warning() {
             "networks: [{uuid: a, fixedIp: 10.0.0.1}]",
             "networks[0].fixedIp",
         ),
+        (
+            "networks: [{subnets: [{filter: null}]}]",
+            "networks[0].subnets[0].filter",
+        ),
         ("securityGroups: [{filter: {}}]", "securityGroups[0]"),
     ] {
         let validation = validate(&value(changes));

@@ -100,6 +100,20 @@ impl Spec {
                 path,
                 "names neither a network nor a subnet, so it gives no port",
             );
+            rules.each(
+                &format!("{path}.subnets"),
+                &network.subnets,
+                |rules, path, subnet| {
+                    let anything = !network.names_a_network()
+                        && subnet.id().is_empty()
+                        && subnet.filter.subnet_query().is_empty();
+                    rules.refuse_if(
+                        anything,
+                        format!("{path}.filter"),
+                        "is empty, so it matches every subnet; are its keys indented?",
+                    );
+                },
+            );
             rules.refuse_if(
                 !network.fixed_ip.is_empty(),
                 format!("{path}.fixedIp"),
