@@ -24,6 +24,8 @@ macro_rules! on_every_cloud {
 }
 
 mod autoscaler;
+mod check;
+mod examples;
 mod fleet;
 mod harness;
 mod machine;
