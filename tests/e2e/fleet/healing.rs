@@ -40,6 +40,16 @@ async fn core_a_destroyed_server_is_replaced(bed: &Bed) {
     assert!(bed.operator.metrics().await.contains(&series));
 }
 
+mod corpus {
+    #[test]
+    #[ignore = "needs the corpus: make test-corpus"]
+    fn a_pool_heals_under_upstreams_crds() {
+        crate::scenario()
+            .upstream_crds()
+            .run(super::core_a_destroyed_server_is_replaced);
+    }
+}
+
 #[test]
 fn too_many_unhealthy_machines_stop_remediation() {
     scenario().run(async |bed| {

@@ -76,6 +76,16 @@ fn core_a_new_image_turns_the_pool_over_through_a_kill() {
     });
 }
 
+mod corpus {
+    #[test]
+    #[ignore = "needs the corpus: make test-corpus"]
+    fn a_pool_turns_over_under_upstreams_crds() {
+        crate::scenario()
+            .upstream_crds()
+            .run(super::a_new_revision_turns_the_pool_over);
+    }
+}
+
 #[test]
 fn a_missing_image_stalls_and_its_revert_recovers() {
     scenario().run(async |bed| {

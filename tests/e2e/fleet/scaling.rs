@@ -197,7 +197,6 @@ fn sim_a_set_says_how_many_wait_for_quota() {
     });
 }
 
-/// F2.
 #[test]
 fn sim_replacing_a_machine_that_finds_no_host_leaks_nothing() {
     scenario()
