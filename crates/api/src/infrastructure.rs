@@ -53,17 +53,13 @@ impl Infrastructure {
         Some(self.status.infrastructure_name.as_str()).filter(|name| !name.is_empty())
     }
 
-    pub fn has_user_managed_load_balancer(&self) -> bool {
-        self.status.platform_status.openstack.load_balancer.type_ == "UserManaged"
-    }
-
     /// The API's virtual IPs, then those of ingress. None move between Machines when the user
     /// runs the load balancer.
     pub fn vips(&self) -> Vec<String> {
-        if self.has_user_managed_load_balancer() {
+        let platform = &self.status.platform_status.openstack;
+        if platform.load_balancer.type_ == "UserManaged" {
             return Vec::new();
         }
-        let platform = &self.status.platform_status.openstack;
         [platform.api_ips.as_slice(), &platform.ingress_ips].concat()
     }
 }

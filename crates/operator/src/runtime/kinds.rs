@@ -12,8 +12,6 @@ use serde::de::DeserializeOwned;
 pub enum Index {
     /// Machines, in whatever namespace.
     Name,
-    /// Machines, by the UID of their controller.
-    OwnerUid,
     /// Machines, by `nodeRef`; pending kubelet CSRs, by the name that they ask for.
     NodeName,
     /// Machines and Nodes, by the last segment of the providerID.
@@ -37,10 +35,6 @@ impl Kind for Machine {
     fn index_entries(&self) -> Vec<(Index, String)> {
         let mut entries = server_entries(self.provider_id(), self.addresses());
         entries.push((Index::Name, self.name_any()));
-        entries.extend(
-            self.controller()
-                .map(|owner| (Index::OwnerUid, owner.uid.clone())),
-        );
         entries.extend(
             self.node_name()
                 .map(|name| (Index::NodeName, name.to_owned())),
