@@ -1,5 +1,7 @@
 //! The MachineHealthCheck: when a Machine counts as broken, and how many may be replaced.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns share a type")]
+
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;

@@ -1,5 +1,7 @@
 //! The Machine: one server that is meant to become a Node.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns share a type")]
+
 use std::collections::BTreeMap;
 use std::fmt;
 

@@ -1,5 +1,7 @@
 //! The MachineSet: a number of Machines made from one template.
 
+#![expect(clippy::duplicated_attributes, reason = "printer columns share a type")]
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use kube::{CustomResource, ResourceExt};

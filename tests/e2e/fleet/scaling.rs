@@ -198,7 +198,7 @@ fn sim_a_set_says_how_many_wait_for_quota() {
 }
 
 #[test]
-fn sim_replacing_a_machine_that_finds_no_host_leaks_nothing() {
+fn sim_f2_replacing_a_machine_that_finds_no_host_leaks_nothing() {
     scenario()
         .flag("--capacity-memory", "1ms")
         .run(async |bed| {
