@@ -29,6 +29,8 @@ mod examples;
 mod fleet;
 mod harness;
 mod machine;
+mod pools;
+mod quota;
 mod user_data;
 
 fn scenario() -> testbed::Scenario {

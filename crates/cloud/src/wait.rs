@@ -41,6 +41,8 @@ impl From<Error> for Wait {
 pub enum Reason {
     Creating,
     Booting,
+    JoiningPool,
+    LeavingPool,
     Deleting,
     /// A create may or may not have been carried out.
     Settling,
@@ -65,7 +67,10 @@ pub enum Reason {
 impl Reason {
     /// Whether this is the normal course of things, which needs nobody's attention.
     pub fn is_progress(self) -> bool {
-        matches!(self, Self::Creating | Self::Booting | Self::Deleting)
+        matches!(
+            self,
+            Self::Creating | Self::Booting | Self::JoiningPool | Self::LeavingPool | Self::Deleting
+        )
     }
 
     pub fn name(self) -> String {

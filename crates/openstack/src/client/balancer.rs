@@ -10,14 +10,6 @@ use super::call::Call;
 use super::{Filter, Service, Session, wire};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-pub struct LoadBalancer {
-    pub id: String,
-    #[serde(default, deserialize_with = "wire::or_default")]
-    pub name: String,
-    pub provisioning_status: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Pool {
     pub id: String,
     #[serde(default, deserialize_with = "wire::or_default")]
@@ -38,6 +30,13 @@ pub struct NewMember {
     pub tags: Vec<String>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct MemberUpdate {
+    pub weight: u16,
+    /// Replaces all tags.
+    pub tags: Option<Vec<String>>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Member {
     pub id: String,
@@ -47,6 +46,7 @@ pub struct Member {
     pub protocol_port: u16,
     #[serde(default, deserialize_with = "wire::or_default")]
     pub weight: u16,
+    pub subnet_id: Option<String>,
     pub provisioning_status: String,
     #[serde(default, deserialize_with = "wire::or_default")]
     pub tags: Vec<String>,
@@ -66,10 +66,20 @@ fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Err
 pub struct Balancer<'a>(pub(super) &'a Session);
 
 impl<'a> Balancer<'a> {
-    pub async fn load_balancer(self, id: &'a str) -> Result<LoadBalancer> {
-        self.call("get_load_balancer", Method::GET, &["loadbalancers", id])
-            .one("loadbalancer")
-            .await
+    pub async fn provisioning_status(self, balancer_id: &'a str) -> Result<String> {
+        #[derive(Deserialize)]
+        struct LoadBalancer {
+            provisioning_status: String,
+        }
+        let call = self.call(
+            "get_load_balancer",
+            Method::GET,
+            &["loadbalancers", balancer_id],
+        );
+        Ok(call
+            .one::<LoadBalancer>("loadbalancer")
+            .await?
+            .provisioning_status)
     }
 
     pub async fn active_connections(self, balancer_id: &'a str) -> Result<u64> {
@@ -85,9 +95,13 @@ impl<'a> Balancer<'a> {
         Ok(call.one::<Stats>("stats").await?.active_connections)
     }
 
-    pub async fn pools(self, filter: &'a Filter) -> Result<Vec<Pool>> {
+    /// Those of this project, even for an administrator.
+    pub async fn pools(self, filter: &Filter) -> Result<Vec<Pool>> {
+        let filter = filter
+            .clone()
+            .and("project_id", &self.0.account().project_id);
         self.call("list_pools", Method::GET, &["pools"])
-            .matching("pools", filter)
+            .matching("pools", &filter)
             .await
     }
 
@@ -109,14 +123,19 @@ impl<'a> Balancer<'a> {
             .await
     }
 
-    pub async fn set_weight(self, pool_id: &'a str, id: &'a str, weight: u16) -> Result<Member> {
+    pub async fn update_member(
+        self,
+        pool_id: &'a str,
+        id: &'a str,
+        update: &MemberUpdate,
+    ) -> Result<()> {
         let call = self.call(
-            "set_member_weight",
+            "update_member",
             Method::PUT,
             &["pools", pool_id, "members", id],
         );
-        call.body(json!({"member": {"weight": weight}}))
-            .one("member")
+        call.body(wire::compact(json!({"member": update})))
+            .done()
             .await
     }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::membership::Seat;
 use super::record::Kind;
+use crate::client::balancer::{MemberUpdate, NewMember};
 use crate::client::compute::NewServer;
 use crate::client::network::{FloatingIp, NewFloatingIp, NewPort, Port};
 use crate::client::volume::NewVolume;
@@ -51,6 +53,18 @@ pub(super) enum Effect {
         id: String,
         purge: bool,
     },
+    ChangeMember {
+        seat: Seat,
+        balancer: String,
+        change: MemberChange,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum MemberChange {
+    Create(NewMember),
+    Update(String, MemberUpdate),
+    Delete { id: String, is_broken: bool },
 }
 
 #[derive(Debug)]

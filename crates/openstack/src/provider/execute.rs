@@ -11,9 +11,12 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::effect::{Effect, NewPart};
+use super::balancers::is_denied;
+use super::effect::{Effect, MemberChange, NewPart};
 use super::facts::Found;
+use super::membership::Seat;
 use super::project::Project;
+use super::quota::Reservation;
 use super::record::{Kind, Record};
 use crate::client::Session;
 use crate::client::compute::NewServer;
@@ -23,6 +26,7 @@ use crate::spec::GroupPolicy;
 pub(super) struct Effects {
     pub effects: Vec<Effect>,
     pub executor: Executor,
+    pub reservation: Option<Reservation>,
 }
 
 pub(super) struct Executor {
@@ -42,11 +46,18 @@ impl Work for Effects {
     }
 
     async fn run(self: Box<Self>, user_data: Option<UserData>) -> Done {
-        let Self { effects, executor } = *self;
+        let Self {
+            effects,
+            executor,
+            reservation,
+        } = *self;
         let runs = effects
             .into_iter()
             .map(|effect| executor.execute(effect, user_data.as_ref()));
         let error = join_all(runs).await.into_iter().find_map(Result::err);
+        if let Some(reservation) = reservation.filter(|_| error.is_none()) {
+            reservation.keep();
+        }
         let mut record = executor.record.into_inner();
         match (&error, executor.purpose) {
             (Some(error), Purpose::Prepare | Purpose::Launch) => match error.class {
@@ -121,6 +132,14 @@ impl Executor {
                 marked
             }
             Effect::DeleteServer { id, purge } => self.delete_server(&id, purge).await,
+            Effect::ChangeMember {
+                seat,
+                balancer,
+                change,
+            } => {
+                let result = self.change_member(&seat, change).await;
+                self.project.balancers.unless_outrun(&balancer, result)
+            }
         }
     }
 
@@ -249,6 +268,43 @@ impl Executor {
             tenure.deletion_accepted(Timestamp::now());
         }
         Ok(())
+    }
+
+    /// The next list of the pool shows what came of it, or that member or pool is gone.
+    async fn change_member(&self, seat: &Seat, change: MemberChange) -> Result<()> {
+        let (octavia, pool) = (self.session.balancer(), &seat.pool);
+        let reply = match &change {
+            MemberChange::Create(member) => octavia
+                .create_member(pool, member)
+                .await
+                .map(|made| made.id),
+            MemberChange::Update(id, update) => octavia
+                .update_member(pool, id, update)
+                .await
+                .map(|()| id.clone()),
+            MemberChange::Delete { id, .. } => {
+                octavia.delete_member(pool, id).await.map(|()| id.clone())
+            }
+        };
+        let pools = &mut self.record.lock().pools;
+        let Some(membership) = pools.get_mut(seat) else {
+            return Ok(());
+        };
+        let result = match (change, reply) {
+            (MemberChange::Create(_), reply) => membership.slot.finish(reply).inspect(|()| {
+                self.note(Note::normal("Updated", format!("Created the {seat}")));
+            }),
+            (_, Err(error)) if is_denied(&error) && membership.exit.is_some() => {
+                self.note(Note::warning(
+                    "ResourceKept",
+                    format!("The {seat} stays behind: {error}"),
+                ));
+                pools.forget(seat);
+                Ok(())
+            }
+            (_, reply) => reply.map(drop),
+        };
+        unless_gone(result).map(drop)
     }
 
     fn note(&self, note: Note) {

@@ -8,10 +8,13 @@ use std::sync::Arc;
 
 use cloud::{Instance, Result};
 
+use super::balancers::{Each, Scan};
+use super::quota::Need;
 use super::record::{Kind, Part};
+use crate::client::balancer::Member;
 use crate::client::network::{FloatingIp, Port, Trunk};
 use crate::client::volume::Volume;
-use crate::resolve::{FloatingIpWish, Plan};
+use crate::resolve::{FloatingIpWish, Plan, PoolWish};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Question {
@@ -28,6 +31,17 @@ pub(super) enum Question {
     FloatingIpWish,
     /// The floating IP that a query parameter picks out.
     FloatingIp(&'static str, String),
+    /// Whether the quotas have room for this. If so, it is set aside.
+    Admission(Need),
+    PortsOfServer(String),
+    PoolWishes,
+    PoolMembers(Vec<String>),
+    PoolScan,
+    /// Which of these load balancers this Machine may change now.
+    Turns(Vec<String>),
+    Connections(Vec<String>),
+    /// The name that kOps gives to this server's pool members.
+    KopsGroup(String),
 }
 
 /// `None` has not been asked.
@@ -45,6 +59,15 @@ pub(super) struct Facts {
     pub survey: Answer<Vec<Found>>,
     pub floating_ip_wish: Answer<Option<FloatingIpWish>>,
     pub floating_ip: Answer<Option<FloatingIp>>,
+    pub admission: Answer<()>,
+    /// May hold other servers' ports as well.
+    pub ports_of_server: Answer<Arc<Ports>>,
+    pub pool_wishes: Answer<Vec<Result<PoolWish>>>,
+    pub pool_members: Answer<Arc<Each<Vec<Member>>>>,
+    pub pool_scan: Answer<Arc<Scan>>,
+    pub turns: Answer<Each<bool>>,
+    pub connections: Answer<Arc<Each<u64>>>,
+    pub kops_group: Answer<Option<String>>,
 }
 
 #[derive(Debug, Default)]

@@ -1,11 +1,14 @@
 //! OpenStack behind the seam: [`observe`], [`decide`], [`execute`].
 
+mod balancers;
 mod decide;
 mod effect;
 mod execute;
 mod facts;
+mod membership;
 mod observe;
 mod project;
+mod quota;
 mod record;
 mod servers;
 
@@ -17,8 +20,8 @@ use bootstrap::ToValue;
 use cloud::http::{Lane, Turn};
 use cloud::{
     Bootstrap, Claim, CredentialsRef, Decision, Error, Identity, Preview, Problem, Provider,
-    Purpose, Request, Result, Scope, SecretRef, ServerRef, Size, State, Timing, Validation, Vips,
-    Work,
+    Purpose, Reason, Request, Result, Scope, SecretRef, ServerRef, Size, State, Timing, Validation,
+    Vips, Work,
 };
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
@@ -30,6 +33,7 @@ use self::execute::{Effects, Executor};
 use self::facts::Facts;
 use self::observe::Observer;
 use self::project::Project;
+use self::quota::{Need, Quota, Reservation};
 use self::record::Record;
 use self::servers::Servers;
 use crate::client::{Account, Clouds, Options, Session};
@@ -220,11 +224,18 @@ impl Provider for OpenStack {
             .map_err(|error| vec![Problem::new("", error)])?;
         let spec = decode(spec)?;
         let plan = resolve::with_fallbacks(&session, &spec, identity, vips).await?;
-        let warnings = if count > 1 {
+        let mut warnings = if count > 1 {
             spec.unshareable()
         } else {
             Vec::new()
         };
+        // Machines wait for quota and run without their pools, so neither is an error.
+        let shortage = Quota::new(self.timing)
+            .forecast(&session, &Need::of(&plan), count)
+            .await;
+        warnings.extend(shortage.map(|error| Problem::new("", error)));
+        let pools = resolve::pools(&session, &spec).await.into_iter();
+        warnings.extend(pools.filter_map(Result::err).flatten());
         Ok(Preview {
             resources: plan.resources(),
             warnings,
@@ -249,13 +260,15 @@ impl Provider for OpenStack {
         }
         let session = self.session(&request.credentials).await?;
         let project = self.project(&session);
+        let outcome = self.deliberate(request, &session, &project).await?;
+        let reservation = carry(project.quota.reservation(&request.identity.uid), &outcome);
         let Outcome {
             record,
             report,
             effects,
             purpose,
             ..
-        } = self.deliberate(request, &session, &project).await?;
+        } = outcome;
         let stored = record.has_begun().then(|| record.to_value());
         let work = (!effects.is_empty()).then(|| {
             let executor = Executor {
@@ -267,7 +280,11 @@ impl Provider for OpenStack {
                 record: Mutex::new(record),
                 notes: Mutex::default(),
             };
-            Box::new(Effects { effects, executor }) as Box<dyn Work>
+            Box::new(Effects {
+                effects,
+                executor,
+                reservation,
+            }) as Box<dyn Work>
         });
         Ok(Decision {
             record: stored,
@@ -297,6 +314,24 @@ impl Provider for OpenStack {
             .console(id, Some(lines))
             .await
     }
+}
+
+/// Quota stays set aside only while the Machine gets nearer to its server. Gives the reservation
+/// back if that depends on how the outcome's work goes.
+fn carry(reservation: Reservation, outcome: &Outcome) -> Option<Reservation> {
+    let is_coming = |reason| {
+        matches!(
+            reason,
+            Reason::Creating | Reason::Settling | Reason::Booting
+        )
+    };
+    match (&outcome.report.state, outcome.purpose) {
+        _ if outcome.record.tenure.provisioned => reservation.spend(),
+        (_, Purpose::Prepare | Purpose::Launch) => return Some(reservation),
+        (State::Waiting(wait), _) if is_coming(wait.reason) => reservation.keep(),
+        _ => {}
+    }
+    None
 }
 
 fn decode(spec: &Value) -> Result<Spec, Vec<Problem>> {

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cloud::{Error, Mark, Problem, Request, Result, unless_gone};
+use cloud::{Class, Error, Mark, Problem, Request, Result, unless_gone};
 use futures::future::try_join_all;
 use itertools::Itertools;
 
+use super::balancers::Each;
 use super::facts::{Facts, Found, Ports, Question, VolumeState, is_bound_to_server};
 use super::project::{Project, Term};
 use super::record::{Kind, Part};
 use super::servers::Servers;
+use crate::client::balancer::Member;
 use crate::client::network::FloatingIp;
 use crate::client::{Filter, Session};
 use crate::resolve;
@@ -28,6 +30,7 @@ pub(super) struct Observer<'a> {
 
 impl Observer<'_> {
     pub(super) async fn answer(&self, question: Question, facts: &mut Facts) {
+        let (session, balancers) = (self.session, &self.project.balancers);
         match question {
             Question::Plan { placement } => facts.plan = Some(self.plan(placement).await),
             Question::PortsNamed(names) => {
@@ -43,6 +46,26 @@ impl Observer<'_> {
             Question::FloatingIp(key, value) => {
                 facts.floating_ip = Some(self.floating_ip(key, value).await)
             }
+            Question::Admission(need) => {
+                let Request { identity, wake, .. } = self.request;
+                facts.admission = Some(
+                    self.project
+                        .quota
+                        .admit(session, &identity.uid, &need, wake)
+                        .await,
+                );
+            }
+            Question::PortsOfServer(id) => {
+                facts.ports_of_server = Some(self.ports("device_id", vec![id]).await)
+            }
+            Question::PoolWishes => facts.pool_wishes = Some(self.pool_wishes().await),
+            Question::PoolMembers(ids) => facts.pool_members = Some(self.pool_members(ids).await),
+            Question::PoolScan => facts.pool_scan = Some(balancers.scan(session).await),
+            Question::Turns(ids) => facts.turns = Some(balancers.take_turns(session, ids).await),
+            Question::Connections(ids) => {
+                facts.connections = Some(balancers.connections(session, ids).await)
+            }
+            Question::KopsGroup(id) => facts.kops_group = Some(self.kops_group(&id).await),
         }
     }
 
@@ -60,6 +83,33 @@ impl Observer<'_> {
         resolve::floating_ip(self.session, self.spec()?)
             .await
             .map_err(Problem::summarize)
+    }
+
+    async fn pool_wishes(&self) -> Result<Vec<Result<resolve::PoolWish>>> {
+        let wishes = resolve::pools(self.session, self.spec()?).await.into_iter();
+        Ok(wishes
+            .map(|wish| wish.map_err(Problem::summarize))
+            .collect())
+    }
+
+    async fn pool_members(&self, ids: Vec<String>) -> Result<Arc<Each<Vec<Member>>>> {
+        let pools = self.project.balancers.members(self.session, ids).await?;
+        if pools
+            .values()
+            .any(|pool| pool.as_ref().is_err_and(|error| error.class == Class::Gone))
+        {
+            // Another may have taken its name.
+            self.session.forget_lookups();
+        }
+        Ok(pools)
+    }
+
+    async fn kops_group(&self, server_id: &str) -> Result<Option<String>> {
+        let metadata = self.session.compute().server(server_id).await?.metadata;
+        let names = metadata
+            .get("KubernetesCluster")
+            .zip(metadata.get("KopsInstanceGroup"));
+        Ok(names.map(|(cluster, group)| format!("{cluster}-{group}")))
     }
 
     async fn ports(&self, key: &'static str, values: Vec<String>) -> Result<Arc<Ports>> {

@@ -7,7 +7,9 @@ use cloud::{Batch, Error, Inventory, Result, Timing};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::balancers::Balancers;
 use super::facts::Ports;
+use super::quota::Quota;
 use super::servers::Servers;
 use crate::client::Session;
 use crate::client::network::FloatingIp;
@@ -20,6 +22,8 @@ pub(super) struct Project {
     pub inventory: Arc<Inventory>,
     pub ports: Batch<Term, Ports>,
     pub floating_ips: Batch<Term, Vec<FloatingIp>>,
+    pub quota: Quota,
+    pub balancers: Balancers,
     timing: Timing,
     /// Until when each zone and flavor count as full.
     full: Mutex<HashMap<(String, String), Instant>>,
@@ -44,6 +48,8 @@ impl Project {
             inventory: Inventory::new(Arc::new(Servers(session.clone())), timing),
             ports: Batch::new(timing.batch_spacing()),
             floating_ips: Batch::new(timing.batch_spacing()),
+            quota: Quota::new(timing),
+            balancers: Balancers::new(timing),
             timing,
             full: Mutex::default(),
             groups: tokio::sync::Mutex::default(),

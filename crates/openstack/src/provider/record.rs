@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::membership::Pools;
+
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub(super) struct Record {
     /// A part's create was given up on, so a part that is not recorded could exist after all.
     #[serde(skip_serializing_if = "is_default")]
     pub may_have_strays: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pools: Pools,
 }
 
 /// A resource that exists for the sake of the server.
@@ -180,7 +184,7 @@ impl std::fmt::Display for Kind {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -208,6 +212,13 @@ mod tests {
             "specDigest": "00ff", "placement": 1, "isScrapped": true,
             "quotaRefusal": {"message": "no cores", "requestID": "req-1", "retryAt": time},
             "needsSurvey": true, "mayHaveStrays": true,
+            "pools": {"leavingSince": time, "members": [{
+                "pool": "p", "address": "10.0.0.9", "port": 80, "id": "c", "attempt": 1,
+                "balancer": "b", "network": "n", "subnet": "s", "weight": 1, "isForeign": true,
+                "drainTimeout": {"secs": 20, "nanos": 0},
+                "exit": {"stage": "draining", "connections": 7, "until": time},
+                "setback": {"failures": 1, "retryAt": time},
+            }]},
         });
         assert_eq!(Record::open(Some(&stored)).unwrap().to_value(), stored);
     }

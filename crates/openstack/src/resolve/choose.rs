@@ -61,7 +61,7 @@ pub(super) fn at_most_one<T>(
 }
 
 /// A name beats an ID: flavors' IDs are free text.
-fn by_name_or_id<T: Clone>(
+pub(super) fn by_name_or_id<T: Clone>(
     kind: &str,
     wanted: &str,
     all: &[T],

@@ -6,6 +6,7 @@ use std::time::Duration;
 use cloud::{Result, unless_gone};
 use tokio::time::Instant;
 
+use crate::client::balancer::Pool;
 use crate::client::compute::{Flavor, ServerGroup};
 use crate::client::image::Image;
 use crate::client::network::{Network, SecurityGroup, Subnet};
@@ -159,6 +160,13 @@ impl<'a> Lookup<'a> {
     pub(super) async fn volume_types(self) -> Result<Vec<VolumeType>> {
         self.cached("volume types", |session| async move {
             session.volume().types().await
+        })
+        .await
+    }
+
+    pub(super) async fn pools(self) -> Result<Vec<Pool>> {
+        self.cached("pools", |session| async move {
+            session.balancer().pools(&Filter::default()).await
         })
         .await
     }

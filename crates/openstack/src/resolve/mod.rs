@@ -8,6 +8,7 @@ mod choose;
 mod facts;
 mod lookup;
 mod plan;
+mod pools;
 mod ports;
 mod size;
 #[cfg(test)]
@@ -24,6 +25,7 @@ use crate::spec::{Placement, Spec};
 pub(crate) use build::default_description;
 use lookup::Lookup;
 pub use plan::{Disk, FloatingIpWish, Group, Plan, PlannedPort};
+pub use pools::PoolWish;
 
 /// Machines that wait for the same thing within this time share one look for it.
 const WAITING_SHARES: Duration = Duration::from_secs(1);
@@ -75,6 +77,14 @@ pub async fn with_fallbacks(
 /// For a running Machine, whose image or networks may be long gone.
 pub async fn floating_ip(session: &Session, spec: &Spec) -> Resolved<Option<FloatingIpWish>> {
     confirmed(session, |lookup| facts::floating_ip(lookup, spec)).await
+}
+
+/// One result for each entry of `loadBalancerPools`, since one pool is no reason to miss another.
+pub async fn pools(session: &Session, spec: &Spec) -> Vec<Resolved<PoolWish>> {
+    let entries = spec.load_balancer_pools.iter().enumerate();
+    let wishes = entries
+        .map(|(index, pool)| confirmed(session, move |lookup| pools::wish(lookup, index, pool)));
+    futures::future::join_all(wishes).await
 }
 
 /// The Node that the spec's own placement would yield.

@@ -134,6 +134,12 @@ async fn groups(lookup: Lookup<'_>, search: Search, path: String) -> Resolved<Ve
         .at(path)
 }
 
+pub(super) async fn network(lookup: Lookup<'_>, name_or_id: &str) -> Result<Network> {
+    Search::new("", vec![("name", name_or_id.to_owned())])
+        .one(lookup)
+        .await
+}
+
 pub(super) async fn external_network(lookup: Lookup<'_>, wanted: &str) -> Result<Network> {
     let mut networks: Vec<Network> = Search::new("", vec![("name", wanted.to_owned())])
         .all(lookup)

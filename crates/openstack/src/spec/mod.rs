@@ -26,7 +26,7 @@ pub use validate::validate;
 
 pub const KIND: &str = "OpenstackProviderSpec";
 
-const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+pub(crate) const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -79,6 +79,11 @@ impl OpenStack {
         session
     }
 
+    /// Logs in as the administrator, whose project stays out of the audit.
+    pub async fn admin(&self) -> Session {
+        log_in(self.simulator.clone(), "admin").await
+    }
+
     /// The `clouds.yaml` of the credentials Secret: `openstack`, `appcred` and `tight`, by way of
     /// the proxy.
     pub fn clouds_yaml(&self) -> Value {

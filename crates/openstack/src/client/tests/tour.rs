@@ -176,7 +176,7 @@ async fn core_every_service_says_what_is_gone() {
     let (_cloud, session, _) = start().await;
     let pool = session
         .balancer()
-        .pools(&Filter::by("name", "api-pool"))
+        .pools(&Filter::default())
         .await
         .unwrap()
         .remove(0);

@@ -8,6 +8,7 @@ use crate::client::network::NewPort;
 use crate::client::volume::NewVolume;
 use crate::provider::effect::{Effect, NewPart};
 use crate::provider::facts::{Holder, Question, VolumeState};
+use crate::provider::quota::Need;
 use crate::provider::record::{Kind, Part};
 use crate::provider::servers::mark_metadata;
 use crate::resolve::{Disk, Group, Plan};
@@ -36,6 +37,9 @@ impl<'a> Decider<'a> {
             plan => plan?,
         };
         if self.out.record.parts.is_empty() {
+            if let Some(state) = self.await_admission(plan)? {
+                return Ok(state);
+            }
             self.lay_out(plan)?;
         }
         if let Some(state) = self.settle_parts()? {
@@ -81,6 +85,17 @@ impl<'a> Decider<'a> {
             ..Wait::new(Reason::WaitingForQuota, refusal.message)
         };
         Some(self.wait(wait, Some(refusal.retry_at)))
+    }
+
+    fn await_admission(&mut self, plan: &Plan) -> Step<Option<State>> {
+        match ask(&self.facts.admission, || {
+            Question::Admission(Need::of(plan))
+        }) {
+            Err(Stop::Trouble(shortage)) => {
+                Ok(Some(self.wait(shortage.into(), Some(self.next_beat()))))
+            }
+            admitted => admitted.map(|()| None),
+        }
     }
 
     fn plan(&mut self) -> Step<&'a Plan> {

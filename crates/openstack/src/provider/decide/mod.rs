@@ -7,6 +7,7 @@
 mod create;
 mod floating_ip;
 mod parts;
+mod pools;
 mod teardown;
 #[cfg(test)]
 mod tests;
@@ -154,7 +155,8 @@ impl Decider<'_> {
         if self.situation.goal == Goal::Remove || (record.is_scrapped && !record.tenure.provisioned)
         {
             self.survey(server)?;
-            return Ok(self.remove_server(server));
+            let leaving = self.leave_pools(server)?;
+            return Ok(leaving.unwrap_or_else(|| self.remove_server(server)));
         }
         let state = self.follow(server)?;
         Ok(complaint.map_or(state, State::Waiting))

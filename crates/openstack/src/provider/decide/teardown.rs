@@ -32,6 +32,10 @@ impl<'a> Decider<'a> {
 
     /// For a deleting Machine that has no server any more, or never had one.
     pub(super) fn finish_removal(&mut self, standing: &Standing) -> Step {
+        // First, so that no other server gets an address that a pool still sends traffic to.
+        if let Some(state) = self.remove_members()? {
+            return Ok(state);
+        }
         // What is named after a stranger's server is that stranger's too.
         if !matches!(standing, Standing::Blocked(_)) {
             self.gather_leftovers()?;

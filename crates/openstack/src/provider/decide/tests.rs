@@ -1,13 +1,17 @@
+mod pools;
+
 use std::collections::HashMap;
 
 use cloud::{Address, Class, Consent, Identity, Peers, Scope, Timing};
 
 use super::*;
+use crate::client::balancer::{Member, MemberUpdate};
 use crate::client::network::{FloatingIp, NewPort, Port, Trunk};
 use crate::client::volume::NewVolume;
+use crate::provider::effect::MemberChange;
 use crate::provider::facts::{Ports, VolumeState};
 use crate::provider::record::{Kind, Part};
-use crate::resolve::{FloatingIpWish, Plan, PlannedPort};
+use crate::resolve::{FloatingIpWish, Plan, PlannedPort, PoolWish};
 
 struct Nobody;
 
@@ -41,6 +45,11 @@ struct Case {
     marked: Vec<Part>,
     floating_ip: Option<FloatingIp>,
     full_placements: Vec<bool>,
+    admission: Result<()>,
+    pool_wishes: Vec<Result<PoolWish>>,
+    /// Pool and load balancer have empty IDs.
+    members: Vec<Member>,
+    has_turn: bool,
     now: i64,
 }
 
@@ -67,6 +76,10 @@ fn fresh() -> Case {
         marked: Vec::new(),
         floating_ip: None,
         full_placements: vec![false],
+        admission: Ok(()),
+        pool_wishes: Vec::new(),
+        members: Vec::new(),
+        has_turn: true,
         now: 0,
     }
 }
@@ -170,6 +183,17 @@ impl Case {
                 facts.floating_ip_wish = Some(Ok(Some(FloatingIpWish::Network("public".into()))))
             }
             Question::FloatingIp(..) => facts.floating_ip = Some(Ok(self.floating_ip.clone())),
+            Question::Admission(_) => facts.admission = Some(self.admission.clone()),
+            Question::PoolWishes => facts.pool_wishes = Some(Ok(self.pool_wishes.clone())),
+            Question::PoolMembers(_) => {
+                let pools = [(String::new(), Ok(self.members.clone()))];
+                facts.pool_members = Some(Ok(Arc::new(pools.into())));
+            }
+            Question::PoolScan => facts.pool_scan = Some(Ok(Arc::default())),
+            Question::Turns(_) => {
+                facts.turns = Some(Ok([(String::new(), Ok(self.has_turn))].into()))
+            }
+            Question::Connections(_) => facts.connections = Some(Err(Error::transient("none"))),
             other => panic!("unexpected {other:?}"),
         }
     }
@@ -279,6 +303,13 @@ fn everything_is_marked_at_birth_and_recorded_beforehand() {
     assert!(outcome.record.tenure.server.is_open());
     assert!(format!("{:?}", outcome.effects).contains("machinewright:here:ns:u"));
     assert_eq!(questions, [Question::Plan { placement: 0 }]);
+}
+
+#[test]
+fn a_machine_that_does_not_fit_begins_nothing() {
+    let mut case = fresh().with(|c| c.admission = Err(Error::new(Class::Quota, "no cores")));
+    assert_eq!(case.step(), "WaitingForQuota");
+    assert!(!case.record.has_begun());
 }
 
 #[test]

@@ -28,11 +28,12 @@ impl Decider<'_> {
         }
         self.survey(server)?;
         self.mark(server);
+        let pools = self.keep_pools(server)?;
         let hitch = match self.find_lost_port(server)? {
             None => self.keep_floating_ip(server)?,
             lost => lost,
         };
-        Ok(self.working().or(hitch).unwrap_or(state))
+        Ok(self.working().or(hitch).or(pools).unwrap_or(state))
     }
 
     fn mark(&mut self, server: &Instance) {

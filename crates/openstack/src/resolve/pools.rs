@@ -1,0 +1,72 @@
+//! The Octavia pools that a spec wants its Machine in.
+
+use std::time::Duration;
+
+use cloud::{Class, Error, Result};
+
+use super::lookup::Lookup;
+use super::{At, Resolved, choose, ports};
+use crate::client::balancer::Pool;
+use crate::spec;
+
+const DEFAULT_WEIGHT: u16 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PoolWish {
+    pub pool_id: String,
+    pub balancer_id: String,
+    /// Empty for the network of the first port.
+    pub network_id: String,
+    pub port: u16,
+    pub weight: u16,
+    pub drain_timeout: Duration,
+}
+
+pub(super) async fn wish(
+    lookup: Lookup<'_>,
+    index: usize,
+    wanted: &spec::Pool,
+) -> Resolved<PoolWish> {
+    let path = format!("loadBalancerPools[{index}]");
+    let pool = choose_pool(wanted, &lookup.pools().await.at(&path)?).at(&path)?;
+    let network_id = match wanted.network.as_str() {
+        "" => String::new(),
+        network => {
+            ports::network(lookup, network)
+                .await
+                .at(format!("{path}.network"))?
+                .id
+        }
+    };
+    let unattached = || Error::waiting(format!("pool {} belongs to no load balancer", pool.id));
+    Ok(PoolWish {
+        balancer_id: pool
+            .balancer_ids
+            .first()
+            .cloned()
+            .ok_or_else(unattached)
+            .at(&path)?,
+        pool_id: pool.id,
+        network_id,
+        port: wanted.protocol_port,
+        weight: wanted.weight.unwrap_or(DEFAULT_WEIGHT),
+        drain_timeout: wanted.drain_timeout(),
+    })
+}
+
+fn choose_pool(wanted: &spec::Pool, all: &[Pool]) -> Result<Pool> {
+    let key = if wanted.id.is_empty() {
+        &wanted.name
+    } else {
+        &wanted.id
+    };
+    let found = choose::by_name_or_id("pool", key, all, |pool| &pool.name, |pool| &pool.id)?;
+    found.ok_or_else(|| {
+        choose::unknown(
+            Class::Waiting,
+            "pool",
+            key,
+            all.iter().map(|pool| &*pool.name),
+        )
+    })
+}
