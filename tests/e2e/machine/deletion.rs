@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testbed::{Bed, Call, Json, Pattern, json};
+use testbed::{Bed, Call, Json, Method, Pattern, Refusal, json};
 
 use super::{goes_without_trace, running, writes};
 use crate::scenario;
@@ -12,6 +12,8 @@ on_every_cloud!(
     a_create_in_flight_is_awaited_and_undone,
     a_machine_that_never_reached_the_cloud_goes_during_an_outage,
     hooks_hold_the_server,
+    a_machine_is_deleted_after_a_crash_at_each_write,
+    the_finalizer_outlasts_an_outage,
 );
 
 async fn core_a_booting_machine_is_deleted(bed: &Bed) {
@@ -37,6 +39,49 @@ async fn a_machine_that_never_reached_the_cloud_goes_during_an_outage(bed: &Bed)
     bed.proxy.on(Pattern::any()).refuse(503);
     let machine = bed.machine("worker").await;
     machine.waits_for("CloudUnavailable").await;
+    goes_without_trace(bed, &machine).await;
+}
+
+async fn a_machine_is_deleted_after_a_crash_at_each_write(bed: &Bed) {
+    for step in 0.. {
+        let before = writes(bed).len();
+        let held = bed
+            .proxy
+            .on(Pattern::writes())
+            .skip(step)
+            .once()
+            .hold_reply();
+        let machine = bed.machine(&format!("worker-{step}")).await;
+        let done = testbed::eventually("the cloud has done the write", async || {
+            let write = bed
+                .proxy
+                .requests(Pattern::writes())
+                .into_iter()
+                .nth(before + step);
+            write.filter(|write| write.reply.is_some())
+        })
+        .await;
+
+        bed.operator.kill();
+        held.lift();
+        machine.delete().await;
+        bed.operator.start().await;
+        machine.gone().await;
+        bed.assert_nothing_left().await;
+        if done.call == Call::CreateServer {
+            break;
+        }
+    }
+}
+
+async fn the_finalizer_outlasts_an_outage(bed: &Bed) {
+    let (machine, _) = running(bed, "worker").await;
+    let outage = bed.proxy.on(Pattern::any()).refuse(503);
+    machine.delete().await;
+    machine.waits_for("CloudUnavailable").await;
+    machine.event("FailedDelete").await;
+
+    outage.lift();
     goes_without_trace(bed, &machine).await;
 }
 
@@ -148,6 +193,36 @@ fn a_machine_whose_spec_was_spoilt_is_still_deleted() {
             .patch(json!({"spec": {"providerSpec": {"value": spoilt}}}))
             .await;
         assert_eq!(machine.get().await.phase(), "Running");
+        goes_without_trace(bed, &machine).await;
+    });
+}
+
+#[test]
+fn sim_a_soft_deleted_server_is_deleted_for_good() {
+    scenario().run(async |bed| {
+        let simulator = bed.openstack().simulator();
+        simulator.configure(|options| options.soft_delete = true);
+        let (machine, server) = running(bed, "worker").await;
+        goes_without_trace(bed, &machine).await;
+
+        let path = format!("compute/servers/{}", server.id);
+        let (status, _) = bed.openstack().send(Method::GET, &path, json!(null)).await;
+        assert_eq!(status, 404);
+    });
+}
+
+#[test]
+fn a_404_for_a_wrong_path_is_not_a_deleted_server() {
+    scenario().run(async |bed| {
+        let (machine, _) = running(bed, "worker").await;
+        let page = Refusal::new(404).body(json!("The resource could not be found."));
+        let misrouted = bed.proxy.on("/servers/[0-9a-f-]{36}$").refuse(page);
+
+        machine.delete().await;
+        misrouted.hit(2).await;
+        assert_eq!(bed.marked("port").await.len(), 1);
+
+        misrouted.lift();
         goes_without_trace(bed, &machine).await;
     });
 }

@@ -1,13 +1,16 @@
 //! A running Machine whose server, or whose providerID, is changed behind the operator's back.
 
+use std::time::Duration;
+
 use testbed::{Bed, Call, Json, json};
 
-use super::{INSTANCE_STATE, goes_without_trace, running};
+use super::{INSTANCE_STATE, goes_without_trace, running, runs_on};
 use crate::scenario;
 
 on_every_cloud!(
     core_a_stopped_server_is_reported_and_a_vanished_one_never_made_again,
     a_changed_provider_id_is_refused,
+    a_server_that_vanishes_while_it_boots_is_made_again,
 );
 
 async fn core_a_stopped_server_is_reported_and_a_vanished_one_never_made_again(bed: &Bed) {
@@ -25,6 +28,20 @@ async fn core_a_stopped_server_is_reported_and_a_vanished_one_never_made_again(b
 
     goes_without_trace(bed, &machine).await;
     assert_eq!(bed.proxy.count(Call::CreateServer), 1);
+}
+
+async fn a_server_that_vanishes_while_it_boots_is_made_again(bed: &Bed) {
+    bed.proxy.boot_time(Duration::MAX);
+    let machine = bed.machine("worker").await;
+    machine.waits_for("Booting").await;
+
+    bed.destroy(&bed.server(&machine).await.id).await;
+    let is_made_again = async || bed.proxy.count(Call::CreateServer) == 2;
+    testbed::until("a second server is asked for", is_made_again).await;
+    bed.proxy.boot_time(Duration::ZERO);
+
+    runs_on(&machine, &bed.server(&machine).await).await;
+    goes_without_trace(bed, &machine).await;
 }
 
 async fn a_changed_provider_id_is_refused(bed: &Bed) {

@@ -96,6 +96,21 @@ fn a_slow_build_is_reported_and_still_followed() {
 }
 
 #[test]
+fn sim_the_create_timeout_also_comes_from_the_go_providers_variable() {
+    let variable = "CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT";
+    scenario().env(variable, "7").run(async |bed| {
+        bed.openstack().simulator().hold_builds();
+        bed.proxy.on(Call::ListServers).edit(|list| {
+            for server in list["servers"].as_array_mut().unwrap() {
+                server["created"] = "2020-01-01T00:00:00Z".into();
+            }
+        });
+        let machine = bed.machine("worker").await;
+        assert!(machine.waits_for("BootOverdue").await.contains("of 7m"));
+    });
+}
+
+#[test]
 fn a_missing_secret_is_waited_for() {
     scenario().run(async |bed| {
         let spec = json!({"cloudsSecret": {"name": "late"}});

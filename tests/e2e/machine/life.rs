@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use testbed::{Bed, Call, Guest, Json, Value, json};
+use testbed::{Bed, Call, Guest, Json, Kind, Value, json};
 
 use super::{INSTANCE_STATE, goes_without_trace, running, runs_on, writes};
 use crate::scenario;
@@ -163,5 +163,22 @@ fn sim_every_page_of_a_list_is_read() {
             machine.running().await;
         }
         assert!(bed.proxy.count("/servers/detail.*marker=") > 0);
+    });
+}
+
+#[test]
+fn the_example_set_replaces_a_destroyed_server() {
+    scenario().run(async |bed| {
+        let [set, check]: [Value; 2] = bed.example("machine-set.yaml").try_into().unwrap();
+        bed.apply(&check).await;
+        let set = bed.apply(&set).await;
+        set.scale(3).await;
+        let victim = bed
+            .cluster
+            .object(Kind::MACHINE, set.runs(3).await[0].name());
+
+        bed.destroy(&bed.server(&victim).await.id).await;
+        victim.gone().await;
+        set.runs(3).await;
     });
 }

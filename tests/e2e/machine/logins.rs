@@ -1,7 +1,7 @@
 //! Logging in: shared tokens, rotated and mistaken Secrets, endpoints and TLS.
 
 use futures::future::join_all;
-use testbed::{Bed, CREDENTIALS, Call, Json, Pattern, Value, json, merge};
+use testbed::{Bed, CREDENTIALS, Call, Json, Kind, Pattern, Value, json, merge};
 
 use super::{goes_without_trace, running, runs_on, writes};
 use crate::scenario;
@@ -137,5 +137,23 @@ fn a_wrong_password_is_reported_and_not_shown() {
 
         bed.secret(CREDENTIALS, bed.cloud.credentials()).await;
         machine.running().await;
+    });
+}
+
+#[test]
+fn a_deletion_waits_for_the_right_credentials() {
+    scenario().run(async |bed| {
+        let (machine, _) = running(bed, "worker").await;
+        bed.cluster.object(Kind::SECRET, CREDENTIALS).remove().await;
+        machine.says(CREDENTIALS).await;
+
+        machine.delete().await;
+        machine.condition("Drained", "True").await;
+        write_credentials(bed, CREDENTIALS, "tight", json!({})).await;
+        machine.waits_for("WrongProject").await;
+        assert_eq!(bed.proxy.count(Call::DeleteServer), 0);
+
+        bed.secret(CREDENTIALS, bed.cloud.credentials()).await;
+        goes_without_trace(bed, &machine).await;
     });
 }

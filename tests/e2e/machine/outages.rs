@@ -1,14 +1,17 @@
 //! A cloud that is down, overloaded, or leaves the outcome of a create unknown.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use testbed::{Bed, Call, Json, Pattern, Refusal, When, json};
+use testbed::{Bed, Call, Json, Object, Pattern, Refusal, Request, When};
 
 use super::{goes_without_trace, running, runs_on, writes};
 use crate::scenario;
 
 on_every_cloud!(
     an_outage_fails_no_machine,
+    any_one_request_may_fail,
     f6_a_server_made_despite_a_503_is_found,
     core_f6_a_server_whose_reply_was_lost_is_found,
     f6_a_server_whose_reply_was_garbled_is_found,
@@ -28,6 +31,24 @@ async fn an_outage_fails_no_machine(bed: &Bed) {
     outage.lift();
     new.running().await;
     runs_on(&old, &server).await;
+}
+
+/// The first request of each form is refused, wherever in the Machine's life it comes.
+async fn any_one_request_may_fail(bed: &Bed) {
+    let seen = Mutex::new(HashSet::new());
+    let is_new = move |request: &Request| {
+        let path = request.line.split('?').next().unwrap();
+        let form = path.replace(request.target.as_deref().unwrap_or("?"), "");
+        seen.lock()
+            .unwrap()
+            .insert((format!("{:?}", request.call), form))
+    };
+    let refused = bed.proxy.on(Pattern::new("a new form", is_new)).refuse(500);
+
+    let (machine, server) = running(bed, "worker").await;
+    runs_on(&machine, &server).await;
+    goes_without_trace(bed, &machine).await;
+    assert!(refused.hits() >= 4);
 }
 
 async fn f6_a_server_made_despite_a_503_is_found(bed: &Bed) {
@@ -87,7 +108,7 @@ fn first_create(bed: &Bed) -> When {
     bed.proxy.on(Call::CreateServer).once()
 }
 
-async fn ends_with_one_server(bed: &Bed, machine: &testbed::Object, creates: usize) {
+async fn ends_with_one_server(bed: &Bed, machine: &Object, creates: usize) {
     machine.running().await;
     runs_on(machine, &bed.server(machine).await).await;
     assert_eq!(bed.proxy.count(Call::CreateServer), creates);
@@ -134,31 +155,29 @@ fn sim_f7_a_cell_that_is_down_changes_nothing() {
 
 #[test]
 fn sim_f15_a_set_grows_through_throttling() {
-    for refusal in [Refusal::new(429), Refusal::new(429).retry_after(1)] {
-        scenario().run(async |bed| {
-            let throttle = bed.proxy.on("^POST /(compute|network)/").refuse(refusal);
-            let set = bed.machine_set("workers", 20).await;
-            testbed::until("a Machine says that it is throttled", async || {
-                let machines = set.machines().await;
-                machines
-                    .iter()
-                    .any(|m| m.condition("InstanceReady")["reason"] == "Throttled")
-            })
-            .await;
-            throttle.hit(5).await;
+    scenario().run(async |bed| {
+        let throttle = bed.proxy.on("^POST /(compute|network)/").refuse(429);
+        let set = bed.machine_set("workers", 20).await;
+        testbed::until("a Machine says that it is throttled", async || {
+            let machines = set.machines().await;
+            machines
+                .iter()
+                .any(|m| m.condition("InstanceReady")["reason"] == "Throttled")
+        })
+        .await;
+        throttle.hit(5).await;
 
-            throttle.lift();
-            set.runs(20).await;
-            assert_eq!(bed.cloud.servers().await.len(), 20);
-        });
-    }
+        throttle.lift();
+        set.runs(20).await;
+        assert_eq!(bed.cloud.servers().await.len(), 20);
+    });
 }
 
 #[test]
 fn f15_retry_after_is_respected() {
     scenario().run(async |bed| {
         let port = "^POST .*/ports$";
-        let refusal = Refusal::new(429).retry_after(2).body(json!({}));
+        let refusal = Refusal::new(429).retry_after(2);
         bed.proxy.on(port).once().refuse(refusal);
         running(bed, "worker").await;
 
