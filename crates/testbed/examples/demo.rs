@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use testbed::{Bed, Json, Kind, Object, Platform, Scenario, Value, json, until};
+use tokio::sync::Mutex;
 
 #[derive(Parser)]
 struct Arguments {
@@ -60,17 +61,21 @@ fn main() -> std::io::Result<()> {
 }
 
 async fn show_fleet(bed: &Bed, examples: &Examples) -> (Object, Object) {
-    println!("\n# A Machine becomes a server, and then a Node");
+    heading(bed, "A Machine becomes a server, and then a Node").await;
     let machine = apply(bed, examples.machine).await;
     machine.running().await;
     kubectl(bed, &["get", "machines", "-o", "wide"]).await;
 
-    println!("\n# A MachineSet scales up");
+    heading(bed, "A MachineSet scales up").await;
     let set = apply(bed, examples.set).await;
     kubectl(bed, &["scale", "machineset", &set.name, "--replicas=3"]).await;
     let members = set.runs(3).await;
 
-    println!("\n# A server is destroyed behind its back, and the set heals");
+    heading(
+        bed,
+        "A server is destroyed behind its back, and the set heals",
+    )
+    .await;
     if let Some(victim) = members.first() {
         let victim = bed.cluster.object(Kind::MACHINE, victim.name());
         bed.destroy(&bed.server(&victim).await.id).await;
@@ -78,7 +83,11 @@ async fn show_fleet(bed: &Bed, examples: &Examples) -> (Object, Object) {
     }
     let outdated = set.runs(3).await;
 
-    println!("\n# Its template changes, and it rolls without falling below its size");
+    heading(
+        bed,
+        "Its template changes, and it rolls without falling below its size",
+    )
+    .await;
     let spec = json!({"spec": {"providerSpec": {"value": examples.upgrade}}});
     let patch = json!({"spec": {"template": spec}}).to_string();
     kubectl(
@@ -100,7 +109,7 @@ async fn show_fleet(bed: &Bed, examples: &Examples) -> (Object, Object) {
     .await;
     set.runs(3).await;
 
-    println!("\n# It scales down");
+    heading(bed, "It scales down").await;
     kubectl(bed, &["scale", "machineset", &set.name, "--replicas=1"]).await;
     set.runs(1).await;
     kubectl(bed, &["get", "machinesets,machines"]).await;
@@ -109,7 +118,7 @@ async fn show_fleet(bed: &Bed, examples: &Examples) -> (Object, Object) {
 
 /// No garbage collector runs here, so the set is emptied before it is deleted.
 async fn clear_up(bed: &Bed, examples: &Examples, machine: &Object, set: &Object) {
-    println!("\n# Everything goes without a trace");
+    heading(bed, "Everything goes without a trace").await;
     kubectl(bed, &["scale", "machineset", &set.name, "--replicas=0"]).await;
     set.runs(0).await;
     kubectl(bed, &["delete", "-f", examples.set, "-f", examples.machine]).await;
@@ -121,7 +130,7 @@ async fn clear_up(bed: &Bed, examples: &Examples, machine: &Object, set: &Object
 
 async fn invite(bed: &Bed, set: &Object) {
     let kubectl = testbed::program("kubectl");
-    println!("\n# Your turn. In another terminal:");
+    heading(bed, "Your turn. In another terminal:").await;
     println!("export KUBECONFIG={}", bed.kubeconfig().display());
     println!("alias kubectl={}", kubectl.display());
     println!("kubectl get machines,nodes");
@@ -137,37 +146,43 @@ async fn apply(bed: &Bed, file: &str) -> Object {
 }
 
 async fn kubectl(bed: &Bed, arguments: &[&str]) {
-    let quoted = arguments
-        .iter()
-        .map(|argument| match argument.contains('"') {
-            true => format!("'{argument}'"),
-            false => (*argument).to_owned(),
-        });
+    let quoted = arguments.iter().map(|argument| {
+        let quote = if argument.contains('"') { "'" } else { "" };
+        format!("{quote}{argument}{quote}")
+    });
+    report_changes(bed).await;
     println!("$ kubectl {}", quoted.collect::<Vec<_>>().join(" "));
     print!("{}", bed.kubectl(arguments).await.success());
 }
 
-/// Prints each Machine's phase whenever it changes.
+async fn heading(bed: &Bed, text: &str) {
+    report_changes(bed).await;
+    println!("\n# {text}");
+}
+
 async fn narrate(bed: &Bed) {
-    let mut before = BTreeMap::new();
     loop {
-        let machines = bed.cluster.list(Kind::MACHINE).await;
-        let phases = machines
-            .iter()
-            .filter(|machine| !machine.phase().is_empty());
-        let now: BTreeMap<_, _> = phases
-            .map(|m| (m.name().to_owned(), m.phase().to_owned()))
-            .collect();
-        for name in before.keys().filter(|name| !now.contains_key(*name)) {
-            println!("    {name:12} gone");
-        }
-        for (name, phase) in now
-            .iter()
-            .filter(|(name, phase)| before.get(*name) != Some(*phase))
-        {
-            println!("    {name:12} {phase}");
-        }
-        before = now;
+        report_changes(bed).await;
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+/// Prints the phases that have changed since the last call.
+async fn report_changes(bed: &Bed) {
+    static SHOWN: Mutex<BTreeMap<String, String>> = Mutex::const_new(BTreeMap::new());
+    let mut shown = SHOWN.lock().await;
+    let machines = bed.cluster.list(Kind::MACHINE).await;
+    let phases = machines
+        .iter()
+        .map(|m| (m.name().to_owned(), m.phase().to_owned()));
+    let now: BTreeMap<_, _> = phases.filter(|(_, phase)| !phase.is_empty()).collect();
+    for name in shown.keys().filter(|name| !now.contains_key(*name)) {
+        println!("    {name:12} gone");
+    }
+    for (name, phase) in &now {
+        if shown.get(name) != Some(phase) {
+            println!("    {name:12} {phase}");
+        }
+    }
+    *shown = now;
 }

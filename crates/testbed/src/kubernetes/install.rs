@@ -79,7 +79,7 @@ pub(crate) async fn token(cluster: &Cluster, account: &str) -> String {
     reply.expect("a token").text("/status/token").to_owned()
 }
 
-/// Waits until the garbage collector, which learns of kinds when it starts, is at work.
+/// Waits until the garbage collector is at work.
 pub(crate) async fn await_controllers(cluster: &Cluster) {
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"});
     let orphan = cluster.create(json!({
