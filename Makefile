@@ -5,7 +5,7 @@ THREADS ?= 4
 # The directory that holds corpus/ and contract/.
 SHARED ?= ../shared
 # Where real OpenStack keeps its data. One that already runs there is used as it is.
-LAB ?= target/lab
+LAB ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/lab
 # The end-to-end tests that run on real OpenStack; `SCENARIOS=::` is all that can.
 SCENARIOS ?= ::core_
 # The cloud that the demo simulates.
