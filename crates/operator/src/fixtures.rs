@@ -3,16 +3,11 @@
 use std::sync::Arc;
 
 use api::Machine;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub(crate) const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-
-pub(crate) fn ago(seconds: i64) -> Timestamp {
-    Timestamp::from_second(NOW.as_second() - seconds).unwrap()
-}
+pub(crate) use crate::fleet::fixtures::{NOW, ago};
 
 /// `base`, changed by a JSON merge patch.
 pub(crate) fn object<K: DeserializeOwned>(mut base: Value, patch: Value) -> Arc<K> {

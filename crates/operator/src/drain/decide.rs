@@ -51,12 +51,16 @@ pub(super) fn decide(facts: &Facts, now: Timestamp) -> Step {
     if machine.node_name().is_none() {
         return Step::Skip("the Machine has no Node");
     }
-    if claim::is_refused(machine)
-        || facts
+    // An edited providerID can name another's server while the Node is still the Machine's own.
+    let contested = facts
+        .node
+        .as_ref()
+        .is_some_and(|node| node::is_on_server_of(node, machine))
+        && facts
             .rivals
             .iter()
-            .any(|rival| claim::outranks(rival, machine))
-    {
+            .any(|rival| claim::outranks(rival, machine));
+    if contested || claim::is_refused(machine) {
         return Step::Skip("the server and its Node are another Machine's");
     }
     let hooks = &machine.spec.lifecycle_hooks.pre_drain;

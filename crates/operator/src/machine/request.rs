@@ -7,6 +7,7 @@ use cloud::{Consent, Credentials, Goal, Identity, Peers, Request, ServerRef, Vip
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use crate::claim::seniority;
 use crate::runtime::{Context, Index, Key, Store};
 
 pub(super) fn identity(context: &Context, machine: &Machine) -> Identity {
@@ -82,13 +83,4 @@ impl Peers for Rivals {
             .min_by_key(|claimant| seniority(claimant))?;
         (holder.uid() != self.machine.uid()).then(|| Key::of(&**holder).to_string())
     }
-}
-
-/// Of Machines that name one server, the least holds it: one that was found to, else the oldest.
-fn seniority(machine: &Machine) -> impl Ord + use<> {
-    (
-        machine.addresses().is_empty(),
-        machine.creation_timestamp(),
-        Key::of(machine),
-    )
 }

@@ -209,3 +209,20 @@ fn a_missing_providerid_is_set_unless_a_cloud_controller_will() {
         assert_eq!(node::provider_id(&dressed(&before, &m)), after);
     }
 }
+
+#[test]
+fn an_edited_providerid_does_not_cost_a_younger_machine_its_node() {
+    let changed = condition("InstanceReady", "False", "ProviderIDChanged", 1);
+    let edited = machine(
+        "edited",
+        json!({"metadata": {"creationTimestamp": ago(9000)}, "status": {"conditions": [changed]}}),
+    );
+    assert_eq!(
+        verdict(
+            &machine("m", json!({})),
+            &[&node("n", json!({}))],
+            &[&edited]
+        ),
+        "n"
+    );
+}
