@@ -11,7 +11,7 @@ use tracing::info;
 
 use crate::runtime::leader::{Candidate, Leadership};
 use crate::runtime::probes::Probes;
-use crate::runtime::{Context, Controller, Error, Metrics, Result, Settings, connect};
+use crate::runtime::{Context, Controller, Error, Metrics, Result, Settings, connect, connect_as};
 
 /// Runs until `shutdown` is cancelled and the reconciles in progress have ended, or until the
 /// lease is lost, which is an error. `registry` may already hold the clouds' metrics.
@@ -24,13 +24,13 @@ pub async fn run(
 ) -> Result<()> {
     let metrics = Arc::new(Metrics::new(registry));
     let probes = Probes::serve(&settings, metrics.clone()).await?;
-    let connect = || connect(config.clone(), settings.timing.kube_timeout);
+    let kube_timeout = settings.timing.kube_timeout;
 
     // The stores are filled only now, so that they hold every write of the previous leader.
-    let lead = async |leadership| {
+    let lead = async |leadership: Leadership| {
         let (settings, metrics) = (settings.clone(), metrics.clone());
         let start = Context::start(
-            connect()?,
+            connect_as(leadership.clone(), config.clone(), kube_timeout)?,
             settings,
             providers.clone(),
             metrics,
@@ -40,7 +40,7 @@ pub async fn run(
         let Some(context) = shutdown.run_until_cancelled(start).await else {
             return Ok(());
         };
-        let context = Arc::new(context?);
+        let context = Arc::new(context);
         probes.set_ready(true);
         run_controllers(context).await
     };
@@ -49,7 +49,7 @@ pub async fn run(
         return lead(Leadership::Unopposed).await;
     };
     // With a client of its own, a renewal never queues behind the controllers' requests.
-    let mut candidate = Candidate::new(connect()?, election);
+    let mut candidate = Candidate::new(connect(config.clone(), kube_timeout)?, election);
     let acquire = candidate.acquire(|| probes.set_ready(true));
     let Some(leadership) = shutdown.run_until_cancelled(acquire).await else {
         return Ok(());

@@ -5,9 +5,7 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
 use clap::ArgAction;
-use operator::runtime::{
-    Controllers, Election, Key, SecretNamespaces, Settings, Timing, positive_duration,
-};
+use operator::runtime::{Controllers, Election, Key, Settings, Timing, positive_duration};
 use operator::userdata::JoinSettings;
 use prometheus_client::registry::Registry;
 
@@ -105,7 +103,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
             .settings(namespace.as_ref().unwrap_or(&config.default_namespace)),
         namespace,
         controllers: args.controllers,
-        secret_namespaces: SecretNamespaces::Listed(args.secret_namespaces.into_iter().collect()),
+        secret_namespaces: args.secret_namespaces,
         health_addresses: args.health_addr.0,
         metrics_addresses: args.metrics_bind_address.0,
         timing: args.timing,

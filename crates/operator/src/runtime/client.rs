@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use tower::BoxError;
 
 use super::Result;
+use super::leader::Leadership;
 
 /// Each request in flight holds a connection, and reconciles are not limited in number.
 const MAX_IN_FLIGHT: usize = 32;
@@ -16,7 +17,16 @@ const MAX_IN_FLIGHT: usize = 32;
 const READ_TIMEOUT: Duration = Duration::from_secs(330);
 
 /// A client that never repeats a request by itself, and waits at most `timeout` for an answer.
-pub fn connect(mut config: Config, timeout: Duration) -> Result<Client> {
+pub fn connect(config: Config, timeout: Duration) -> Result<Client> {
+    connect_as(Leadership::Unopposed, config, timeout)
+}
+
+/// Like [`connect`], for a client that sends nothing once the leadership has ended.
+pub(crate) fn connect_as(
+    leadership: Leadership,
+    mut config: Config,
+    timeout: Duration,
+) -> Result<Client> {
     // A repeated create can happen twice, and a disruption budget's 429 is an answer.
     config.default_retry = false;
     config.read_timeout = Some(READ_TIMEOUT);
@@ -25,9 +35,12 @@ pub fn connect(mut config: Config, timeout: Duration) -> Result<Client> {
     let direct = Client::try_from(config)?;
     let permits = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
     let limited = tower::service_fn(move |request| {
-        let (direct, permits) = (direct.clone(), permits.clone());
+        let (direct, permits, leadership) = (direct.clone(), permits.clone(), leadership.clone());
         async move {
             let _permit = permits.acquire().await?;
+            if !leadership.is_held() {
+                return Err("this replica no longer holds the lease".into());
+            }
             let response = tokio::time::timeout(timeout, direct.send(request))
                 .await
                 .map_err(|_| format!("no answer within {timeout:?}"))?;

@@ -1,6 +1,7 @@
 //! Everything that a reconcile may use.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
 use cloud::Providers;
@@ -12,10 +13,11 @@ use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use super::leader::Leadership;
 use super::store::WithoutCrd;
-use super::{Controller, Error, Events, Key, Kind, Metrics, Result, Secrets, Settings, Store};
+use super::{Controller, Error, Events, Key, Kind, Metrics, Secrets, Settings, Store};
 use crate::credentials::ClusterCa;
 
 /// Every store has been filled before a controller sees this.
@@ -55,7 +57,7 @@ impl Context {
         metrics: Arc<Metrics>,
         leadership: Leadership,
         shutdown: CancellationToken,
-    ) -> Result<Self> {
+    ) -> Self {
         let events = Events::new(client.clone());
         let mut watches = Watches {
             client: &client,
@@ -80,14 +82,11 @@ impl Context {
         futures::future::join_all(filling).await;
 
         let installation = match infrastructures.get(&Key::cluster(Infrastructure::NAME)) {
-            Some(infrastructure) => infrastructure.uid(),
-            None => Api::<Namespace>::all(client.clone())
-                .get("kube-system")
-                .await?
-                .uid(),
+            Some(infrastructure) => infrastructure.uid().unwrap_or_default(),
+            None => cluster_uid(&client, settings.timing.retry_min).await,
         };
-        Ok(Self {
-            installation: installation.ok_or_else(|| Error::other("the cluster has no UID"))?,
+        Self {
+            installation,
             secrets: Secrets::new(client.clone(), &settings),
             client,
             settings,
@@ -104,7 +103,7 @@ impl Context {
             shutdown,
             leadership,
             _watches: tasks,
-        })
+        }
     }
 
     pub fn infrastructure(&self) -> Option<Arc<Infrastructure>> {
@@ -116,6 +115,19 @@ impl Context {
     /// process may have been frozen since its reconcile began, so ask just before a write.
     pub fn is_leader(&self) -> bool {
         self.leadership.is_held()
+    }
+}
+
+async fn cluster_uid(client: &Client, pause: Duration) -> String {
+    loop {
+        match Api::<Namespace>::all(client.clone())
+            .get("kube-system")
+            .await
+        {
+            Ok(namespace) => return namespace.uid().unwrap_or_default(),
+            Err(error) => warn!("cannot read the cluster's ID: {}", Error::from(error)),
+        }
+        tokio::time::sleep(pause).await;
     }
 }
 

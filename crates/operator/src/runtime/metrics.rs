@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use prometheus_client::collector::Collector;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -45,13 +44,6 @@ impl Metrics {
     /// Adds a controller's own metric.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
         self.registry.write().register(name, help, metric);
-    }
-
-    /// Adds series that are computed at each scrape, and so vanish with their objects.
-    pub fn register_collector(&self, collector: impl Collector) {
-        self.registry
-            .write()
-            .register_collector(Box::new(collector));
     }
 
     pub(super) fn reconciled(&self, controller: Controller, result: &'static str, took: Duration) {

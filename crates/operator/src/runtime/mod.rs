@@ -27,6 +27,7 @@ mod settings;
 mod store;
 
 pub use client::connect;
+pub(crate) use client::connect_as;
 pub use context::Context;
 pub use controller::{Controller, Controllers};
 pub use error::{Error, Result};
@@ -37,5 +38,5 @@ pub use metrics::Metrics;
 pub(crate) use queue::Backoff;
 pub use queue::{Next, Queue, Wake};
 pub use secrets::Secrets;
-pub use settings::{Election, SecretNamespaces, Settings, Timing, positive_duration};
+pub use settings::{Election, Settings, Timing, positive_duration};
 pub use store::Store;

@@ -29,15 +29,16 @@ impl Probes {
         };
         let health = health_routes(probes.ready.clone());
         let metrics = metrics_routes(metrics);
-        probes
-            .listen("--health-addr", &settings.health_addresses, health)
-            .await?;
+        // Health comes last, so that a healthy process serves both.
         probes
             .listen(
                 "--metrics-bind-address",
                 &settings.metrics_addresses,
                 metrics,
             )
+            .await?;
+        probes
+            .listen("--health-addr", &settings.health_addresses, health)
             .await?;
         Ok(probes)
     }

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
-use super::{Controller, Error, Key, SecretNamespaces, Settings, Wake};
+use super::{Controller, Error, Key, Settings, Wake};
 
 /// A Secret or its absence.
 type Reading = cloud::Result<Option<Arc<Secret>>>;
@@ -24,7 +24,7 @@ type Reading = cloud::Result<Option<Arc<Secret>>>;
 #[derive(Clone)]
 pub struct Secrets {
     client: Client,
-    allowed: SecretNamespaces,
+    allowed: Vec<String>,
     poll_interval: Duration,
     followed: Arc<Mutex<HashMap<Key, Followed>>>,
 }
@@ -155,12 +155,7 @@ fn trimmed(mut secret: Secret) -> Arc<Secret> {
 }
 
 /// Whoever may create a Machine could otherwise have any Secret sent to a server as user data.
-fn permitted(
-    namespace: &str,
-    name: &str,
-    own: &str,
-    allowed: &SecretNamespaces,
-) -> cloud::Result<Key> {
+fn permitted(namespace: &str, name: &str, own: &str, allowed: &[String]) -> cloud::Result<Key> {
     let key = Key::new(if namespace.is_empty() { own } else { namespace }, name);
     if !is_object_name(&key.namespace) || !is_object_name(&key.name) {
         return Err(cloud::Error::invalid(format!(
@@ -168,17 +163,13 @@ fn permitted(
             key.to_string()
         )));
     }
-    match allowed {
-        SecretNamespaces::Listed(others)
-            if key.namespace != own && !others.contains(&key.namespace) =>
-        {
-            Err(cloud::Error::waiting(format!(
-                "Secret {key} is outside namespace {own}: copy it there, or start the operator with --secret-namespaces={}",
-                key.namespace
-            )))
-        }
-        _ => Ok(key),
+    if key.namespace != own && !allowed.contains(&key.namespace) {
+        return Err(cloud::Error::waiting(format!(
+            "Secret {key} is outside namespace {own}: copy it there, or start the operator with --secret-namespaces={}",
+            key.namespace
+        )));
     }
+    Ok(key)
 }
 
 /// Such a name is safe in a URL path and in a field selector.
@@ -197,30 +188,18 @@ mod tests {
 
     #[test]
     fn a_machine_reaches_only_its_own_and_the_listed_namespaces() {
-        let listed = SecretNamespaces::Listed(["shared".to_owned()].into());
         let cases = [
-            ("", "cloud", &listed, Ok("own/cloud")),
-            ("own", "cloud", &listed, Ok("own/cloud")),
-            ("shared", "cloud", &listed, Ok("shared/cloud")),
-            ("kube-system", "cloud", &listed, Err(Class::Waiting)),
-            (
-                "kube-system",
-                "cloud",
-                &SecretNamespaces::Any,
-                Ok("kube-system/cloud"),
-            ),
-            (
-                "",
-                "../../kube-system/secrets/cloud",
-                &listed,
-                Err(Class::Invalid),
-            ),
-            ("", "a,type=Opaque", &listed, Err(Class::Invalid)),
-            ("..", "cloud", &SecretNamespaces::Any, Err(Class::Invalid)),
-            ("", "", &listed, Err(Class::Invalid)),
+            ("", "cloud", Ok("own/cloud")),
+            ("own", "cloud", Ok("own/cloud")),
+            ("shared", "cloud", Ok("shared/cloud")),
+            ("kube-system", "cloud", Err(Class::Waiting)),
+            ("", "../../kube-system/secrets/cloud", Err(Class::Invalid)),
+            ("", "a,type=Opaque", Err(Class::Invalid)),
+            ("..", "cloud", Err(Class::Invalid)),
+            ("", "", Err(Class::Invalid)),
         ];
-        for (namespace, name, allowed, expected) in cases {
-            let got = permitted(namespace, name, "own", allowed);
+        for (namespace, name, expected) in cases {
+            let got = permitted(namespace, name, "own", &["shared".to_owned()]);
             let got = got.map(|key| key.to_string()).map_err(|error| error.class);
             assert_eq!(got, expected.map(String::from), "{namespace}/{name}");
         }

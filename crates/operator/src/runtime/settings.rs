@@ -1,6 +1,5 @@
 //! What the user chose at start-up.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -12,7 +11,8 @@ pub struct Settings {
     /// `None` watches all namespaces.
     pub namespace: Option<String>,
     pub controllers: Controllers,
-    pub secret_namespaces: SecretNamespaces,
+    /// Where a Machine may name Secrets, besides its own namespace.
+    pub secret_namespaces: Vec<String>,
     /// `None` acts without a lease.
     pub election: Option<Election>,
     /// The first that can be bound serves the probes; none turns them off.
@@ -20,13 +20,6 @@ pub struct Settings {
     pub metrics_addresses: Vec<SocketAddr>,
     pub timing: Timing,
     pub join: JoinSettings,
-}
-
-/// Where a Machine may name Secrets, besides its own namespace.
-#[derive(Clone, Debug)]
-pub enum SecretNamespaces {
-    Listed(BTreeSet<String>),
-    Any,
 }
 
 #[derive(Clone, Debug)]
@@ -52,9 +45,9 @@ pub struct Timing {
     /// How long a create with an unknown outcome is looked for before another is sent
     #[arg(long, default_value = "60s", value_name = "TIME", value_parser = positive_duration)]
     pub settling_time: Duration,
-    /// When a server that is still building is reported [default: 5m, or the minutes in
-    /// CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT]
-    #[arg(long, default_value = "5m", hide_default_value = true, value_name = "TIME", value_parser = positive_duration)]
+    /// When a server that is still building is reported. A bare number is minutes
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = minutes_or_duration,
+        env = "CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT")]
     pub create_timeout: Duration,
     /// When a server that is still being deleted is reported
     #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
@@ -127,4 +120,24 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
         return Err("must be more than zero and at most 8760h".into());
     }
     Ok(duration)
+}
+
+/// The Go provider's variable holds whole minutes.
+fn minutes_or_duration(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<u32>() {
+        Ok(minutes) => positive_duration(&format!("{minutes}m")),
+        Err(_) => positive_duration(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_create_timeout_is_minutes_or_a_duration() {
+        assert_eq!(minutes_or_duration("10"), Ok(Duration::from_secs(600)));
+        assert_eq!(minutes_or_duration("10s"), Ok(Duration::from_secs(10)));
+        assert!(minutes_or_duration("0").is_err());
+    }
 }

@@ -98,9 +98,6 @@ impl Queue {
         let measured = |key: Key| {
             let (context, work) = (context.clone(), reconcile(context.clone(), key));
             async move {
-                if !context.is_leader() {
-                    return Err(Error::other("this replica no longer holds the lease"));
-                }
                 let started = Instant::now();
                 let outcome = work.await;
                 let result = match &outcome {
