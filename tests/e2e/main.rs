@@ -31,6 +31,12 @@ mod harness;
 mod machine;
 mod pools;
 mod quota;
+
+mod certificates;
+mod drain;
+mod nodelink;
+mod process;
+mod replicas;
 mod user_data;
 
 fn scenario() -> testbed::Scenario {

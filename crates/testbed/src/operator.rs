@@ -11,7 +11,8 @@ use crate::process::{Process, command, free_port};
 use crate::{eventually, http_client, until};
 
 /// The operator's timing in tests: flag, value on a simulator, value on a real cloud.
-const TIMING: [(&str, &str, &str); 8] = [
+const TIMING: [(&str, &str, &str); 9] = [
+    ("--drain-interval", "200ms", "2s"),
     ("--poll-interval", "100ms", "2s"),
     ("--full-list-interval", "500ms", "6s"),
     ("--settling-time", "2s", "30s"),
@@ -104,8 +105,13 @@ impl Operator {
 
     /// Asks the process to shut down, and waits until it has.
     pub async fn stop(&self) -> ExitStatus {
-        self.signal(Signal::TERM);
+        self.terminate();
         self.exit().await
+    }
+
+    /// Asks the process to shut down, without waiting.
+    pub fn terminate(&self) {
+        self.signal(Signal::TERM);
     }
 
     /// Waits for the process to end. An end that nobody waits for fails the test.

@@ -1,0 +1,175 @@
+//! Which Node a Machine gets, and what it passes on.
+
+use testbed::{Bed, Guest, Json, Kind, Object, Value, json};
+
+use crate::scenario;
+
+on_every_cloud!(
+    core_the_node_follows_the_machines_spec,
+    a_regional_providerid_links_and_is_reported,
+    no_node_takes_over_a_linked_machine,
+    a_copied_manifest_neither_gets_nor_drains_the_node,
+);
+
+async fn core_the_node_follows_the_machines_spec(bed: &Bed) {
+    let taint = |key, value| json!({"key": key, "value": value, "effect": "NoSchedule"});
+    let machine = bed.machine("worker").with(json!({"spec": {
+        "metadata": {"labels": {"tier": "web", "old": "1"}, "annotations": {"note": "hi"}},
+        "taints": [taint("tier", "web"), taint("old", "1")],
+    }}));
+    let machine = machine.await;
+    let running = machine.running().await;
+    let node = bed.node(&machine);
+    let dressed = node
+        .until("is labelled", |node| node.label("tier") == "web")
+        .await;
+    assert_eq!(
+        running["status"]["nodeRef"],
+        json!({"kind": "Node", "name": machine.name, "uid": dressed["metadata"]["uid"]})
+    );
+    let owner = format!("{}/{}", bed.namespace(), machine.name);
+    assert_eq!(dressed.annotation("machine.openshift.io/machine"), owner);
+    assert_eq!(dressed.annotation("note"), "hi");
+    assert_eq!(dressed["spec"]["taints"], running["spec"]["taints"]);
+    machine
+        .until("records it", |it| {
+            !it.annotation("machinewright/passed-to-node").is_empty()
+        })
+        .await;
+
+    let labels = |labels| json!({"spec": {"metadata": {"labels": labels}}});
+    machine
+        .patch(labels(json!({"tier": "not a label value"})))
+        .await;
+    let message = machine.condition("NodeLinked", "InvalidNodeMetadata").await;
+    assert!(message.contains("not a label value"), "{message}");
+
+    let mut edit = labels(json!({"tier": "db", "old": null}));
+    edit["spec"]["taints"] = json!([taint("tier", "db")]);
+    machine.patch(edit).await;
+    let dressed = node
+        .until("is relabelled", |node| node.label("tier") == "db")
+        .await;
+    assert_eq!(dressed.label("old"), "");
+    assert_eq!(dressed.label("kubernetes.io/os"), "linux");
+    assert_eq!(dressed["spec"]["taints"], json!([taint("tier", "db")]));
+    assert!(
+        dressed["status"]["capacity"].is_object(),
+        "trimmed fields survive"
+    );
+    machine
+        .until("is well again", |it| it.condition("NodeLinked").is_null())
+        .await;
+
+    node.patch(json!({"metadata": {"labels": {"tier": null}}}))
+        .await;
+    node.until("is repaired", |node| node.label("tier") == "db")
+        .await;
+    machine.remove().await;
+    assert_eq!(node.find().await, None);
+}
+
+async fn a_regional_providerid_links_and_is_reported(bed: &Bed) {
+    bed.guests.shape(|node| {
+        let regional = node
+            .text("/spec/providerID")
+            .replace(":///", "://RegionOne/");
+        node["spec"]["providerID"] = regional.into();
+    });
+    let machine = bed.machine("worker").await;
+    machine.running().await;
+    let message = machine.condition("NodeLinked", "ProviderIDMismatch").await;
+    assert!(
+        message.contains("://RegionOne/") && message.contains("autoscaler"),
+        "{message}"
+    );
+    assert_eq!(machine.event("ProviderIDMismatch").await, message);
+}
+
+async fn register(bed: &Bed, name: &str, provider_id: &str, machine: &Value) -> Object {
+    let addresses = &machine["status"]["addresses"];
+    let node = json!({"spec": {"providerID": provider_id}, "status": {"addresses": addresses}});
+    bed.draft(Kind::NODE, "").named(name).with(node).await
+}
+
+async fn no_node_takes_over_a_linked_machine(bed: &Bed) {
+    let machine = bed.machine("worker").await;
+    let linked = machine.running().await;
+    let provider_id = linked.text("/spec/providerID");
+    let usurper = register(bed, &bed.name("usurper"), provider_id, &linked).await;
+    bed.node(&machine).remove().await;
+    bed.let_operator_look().await;
+    assert_eq!(
+        machine.get().await["status"]["nodeRef"],
+        linked["status"]["nodeRef"]
+    );
+
+    let returned = register(bed, &machine.name, provider_id, &linked)
+        .await
+        .get()
+        .await;
+    let uid = &returned["metadata"]["uid"];
+    machine
+        .until("is linked again", |it| {
+            it["status"]["nodeRef"]["uid"] == *uid
+        })
+        .await;
+    assert_eq!(
+        usurper
+            .get()
+            .await
+            .annotation("machine.openshift.io/machine"),
+        ""
+    );
+}
+
+async fn a_copied_manifest_neither_gets_nor_drains_the_node(bed: &Bed) {
+    let original = bed.machine("original").await;
+    let running = original.running().await;
+    let node = bed.node(&original);
+    let before = node
+        .until("is annotated", |node| {
+            node["metadata"]["annotations"].is_object()
+        })
+        .await;
+
+    let copy = bed
+        .machine("copy")
+        .with(json!({"spec": running["spec"]}))
+        .await;
+    copy.waits_for("ClaimRefused").await;
+    assert!(copy.get().await["status"]["nodeRef"].is_null());
+    // As a restore that includes the status would.
+    copy.patch_status(json!({"nodeRef": running["status"]["nodeRef"]}))
+        .await;
+    copy.remove().await;
+    assert_eq!(node.get().await, before);
+}
+
+/// Private, because every simulator hands out the same addresses.
+#[test]
+fn an_address_links_a_node_without_providerid_but_not_an_earlier_servers() {
+    scenario().private().run(async |bed| {
+        bed.guests.set(&bed.id, Guest::Absent);
+        let machine = bed.machine("worker").await;
+        let booted = machine.reaches("Provisioned").await;
+        let stale = register(bed, &bed.name("stale"), "openstack:///earlier", &booted).await;
+        let untouched = stale.get().await;
+        bed.let_operator_look().await;
+        assert_eq!(machine.get().await.phase(), "Provisioned");
+
+        let node = register(bed, &bed.name("host"), "", &booted).await;
+        assert_eq!(
+            machine.running().await.text("/status/nodeRef/name"),
+            node.name
+        );
+        let provider_id = &booted["spec"]["providerID"];
+        node.until("gets the providerID", |it| {
+            it["spec"]["providerID"] == *provider_id
+        })
+        .await;
+        machine.remove().await;
+        assert_eq!(node.find().await, None);
+        assert_eq!(stale.get().await, untouched);
+    });
+}
