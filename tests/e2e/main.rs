@@ -24,18 +24,17 @@ macro_rules! on_every_cloud {
 }
 
 mod autoscaler;
+mod certificates;
 mod check;
+mod drain;
 mod examples;
 mod fleet;
 mod harness;
 mod machine;
-mod pools;
-mod quota;
-
-mod certificates;
-mod drain;
 mod nodelink;
+mod pools;
 mod process;
+mod quota;
 mod replicas;
 mod user_data;
 
