@@ -40,7 +40,9 @@ fn examples(cloud: Platform) -> Examples {
 fn main() -> std::io::Result<()> {
     let arguments = Arguments::parse();
     let examples = examples(arguments.cloud);
-    let scenario = Scenario::new(arguments.binary.canonicalize()?).on(arguments.cloud);
+    let scenario = Scenario::new(arguments.binary.canonicalize()?)
+        .on(arguments.cloud)
+        .flag("--full-list-interval", "2s");
     println!("Starting etcd, kube-apiserver, a simulated cloud and machinewright");
     scenario.namespace("machinewright").run(async |bed| {
         bed.proxy.boot_time(Duration::from_secs(1));

@@ -70,13 +70,21 @@ pub struct Mark {
 impl Mark {
     /// The mark that ends `text`.
     pub fn ending(text: &str) -> Option<Self> {
-        let (_, mark) = text.rsplit_once("machinewright:")?;
-        match mark.split(':').collect::<Vec<_>>()[..] {
-            [_installation, namespace, uid] => Some(Self {
-                namespace: namespace.to_owned(),
-                uid: uid.to_owned(),
-            }),
+        match text.split(':').collect::<Vec<_>>()[..] {
+            [.., start, _installation, namespace, uid] if start.ends_with("machinewright") => {
+                Some(Self {
+                    namespace: namespace.to_owned(),
+                    uid: uid.to_owned(),
+                })
+            }
             _ => None,
         }
     }
+}
+
+#[test]
+fn a_mark_is_read_from_its_end() {
+    let mark = Mark::ending("Note: machinewright:installation:machinewright:uid").unwrap();
+    assert_eq!((&*mark.namespace, &*mark.uid), ("machinewright", "uid"));
+    assert_eq!(Mark::ending("other:installation:namespace:uid"), None);
 }
