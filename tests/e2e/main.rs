@@ -34,6 +34,7 @@ mod machine;
 mod nodelink;
 mod pools;
 mod process;
+mod proxy_variables;
 mod quota;
 mod replicas;
 mod user_data;

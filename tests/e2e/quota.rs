@@ -53,7 +53,7 @@ fn core_a_set_takes_what_fits_and_completes_when_the_quota_is_raised() {
                 bed,
                 "tight",
                 "compute/os-quota-sets",
-                json!({"instances": instances}),
+                json!({"instances": instances, "force": true}),
             )
         };
         allow(2).await;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use cloud::{Class, Error, Result};
 use http::Method;
-use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::call::Call;
@@ -56,18 +56,19 @@ impl Negotiation {
 }
 
 async fn discover(session: Session) -> Result<Microversion> {
-    #[derive(Deserialize)]
-    struct Document {
-        #[serde(default)]
-        version: String,
-    }
     let call = Call::new(&session, Service::Compute, "get_version", Method::GET, &[]);
-    match call.one::<Document>("version").await {
-        Ok(document) => Ok(Microversion::parse(&document.version)
-            .unwrap_or(OLDEST)
-            .min(PREFERRED)),
+    match call.whole::<Value>().await {
+        Ok(document) => Ok(choose(&document)),
         Err(error) if is_hidden(&error) => Ok(ASSUMED),
         Err(error) => Err(error),
+    }
+}
+
+fn choose(document: &Value) -> Microversion {
+    match document.pointer("/version/version").and_then(Value::as_str) {
+        // The legacy API leaves it empty.
+        Some(newest) => Microversion::parse(newest).unwrap_or(OLDEST).min(PREFERRED),
+        None => ASSUMED,
     }
 }
 
@@ -76,4 +77,25 @@ fn is_hidden(error: &Error) -> bool {
         || [code::FORBIDDEN, code::WRONG_PATH]
             .iter()
             .any(|code| error.has_code(code))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_version_document_yields_a_version() {
+        let newest = |version| json!({"version": {"version": version}});
+        let cases = [
+            (newest("2.100"), "2.61"),
+            (newest("2.9"), "2.9"),
+            (newest(""), "2.1"),
+            (json!({"versions": []}), "2.60"),
+        ];
+        for (document, chosen) in cases {
+            assert_eq!(choose(&document).to_string(), chosen);
+        }
+    }
 }

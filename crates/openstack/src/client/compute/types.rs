@@ -101,8 +101,6 @@ pub struct Server {
     pub volumes: Vec<AttachedVolume>,
     #[serde(deserialize_with = "wire::time")]
     pub created: Option<Timestamp>,
-    #[serde(deserialize_with = "wire::time")]
-    pub updated: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
