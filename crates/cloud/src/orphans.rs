@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use api::{Machine, ProviderStatus};
 use async_trait::async_trait;
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use crate::{Credentials, Mark, Result, between};
@@ -95,12 +96,19 @@ impl Estate<'_> {
                 .iter()
                 .all(|server| lost_servers.contains(server))
         };
-        let is_unrecorded = |resource: &&Marked| !self.is_recorded(&resource.id);
+        // What was adopted may keep its old mark. Records are opaque, but an ID in one is unmistakable.
+        let records = self
+            .machines
+            .iter()
+            .filter_map(|machine| ProviderStatus::of(machine).ok()??.record)
+            .join("");
+        let is_unrecorded = |resource: &&Marked| !records.contains(&format!("\"{}\"", resource.id));
         marked
             .iter()
             .filter(is_abandoned)
             .filter(is_unused)
             .filter(is_unrecorded)
+            .unique_by(|it| &it.id)
             .cloned()
             .collect()
     }
@@ -116,22 +124,10 @@ impl Estate<'_> {
                 }
             })
     }
-
-    /// What was adopted may keep its old mark. Records are opaque, but an ID in one is unmistakable.
-    fn is_recorded(&self, id: &str) -> bool {
-        let records = self
-            .machines
-            .iter()
-            .filter_map(|machine| ProviderStatus::of(machine).ok()??.record);
-        records
-            .into_iter()
-            .any(|record| record.to_string().contains(&format!("\"{id}\"")))
-    }
 }
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
     use serde_json::{from_value, json};
 
     use super::*;

@@ -8,9 +8,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::http::{Lane, Turn};
 use crate::{
-    Bootstrap, Census, CredentialsRef, Decision, Identity, Nodes, Preview, Problem, Result, Size,
-    Validation, Vips,
+    Bootstrap, Census, CredentialsRef, Decision, Identity, Nodes, Preview, Problem, Purpose,
+    Result, Size, Validation, Vips,
 };
 
 /// Every `spec` is a Machine's raw `providerSpec.value`.
@@ -62,9 +63,7 @@ pub trait Provider: Send + Sync {
     ) -> Result<String>;
 
     /// How to find what has lost its Machine.
-    fn census(&self) -> Option<&dyn Census> {
-        None
-    }
+    fn census(&self) -> &dyn Census;
 
     /// `None` for a cloud whose Nodes are left to a cloud controller manager of its own.
     fn nodes(&self) -> Option<&dyn Nodes> {
@@ -115,6 +114,20 @@ pub struct Request {
     pub wake: Wake,
     /// Taken before anything was observed.
     pub now: Timestamp,
+}
+
+impl Request {
+    /// Where work for this Machine queues at the cloud's limiter.
+    pub fn lane(&self, purpose: Purpose) -> Lane {
+        match purpose {
+            Purpose::Remove => Lane::Delete,
+            _ => Lane::Create(Turn {
+                pool: self.pool.as_str().into(),
+                began: self.machine_created,
+                machine: self.identity.uid.as_str().into(),
+            }),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cloud::{Providers, Timing, http};
+use cloudstack::CloudStack;
 use openstack::OpenStack;
 
 /// OpenStack comes first, which makes it the cloud of specs that name no kind.
@@ -11,11 +12,10 @@ pub(crate) fn providers(
     timing: Timing,
     metrics: &http::Metrics,
 ) -> Providers {
-    Providers::new(vec![Arc::new(OpenStack::new(
-        pace,
-        timing,
-        metrics.clone(),
-    ))])
+    Providers::new(vec![
+        Arc::new(OpenStack::new(pace, timing, metrics.clone())),
+        Arc::new(CloudStack::new(pace, timing, metrics.clone())),
+    ])
 }
 
 /// For commands that ask a few questions and end.

@@ -1,10 +1,13 @@
 //! The flags that choose a cluster and a namespace, as kubectl has them.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
-use kube::Config;
+use k8s_openapi::NamespaceResourceScope;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Api, Client, Config, Resource};
+use operator::runtime::{connect, positive_duration};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -54,6 +57,35 @@ impl KubeFlags {
     pub(crate) fn namespace(&self, config: &Config) -> Option<String> {
         let namespace = self.namespace.as_ref().unwrap_or(&config.default_namespace);
         (!self.all_namespaces).then(|| namespace.clone())
+    }
+}
+
+/// For commands that ask a cluster and end.
+#[derive(clap::Args)]
+pub(crate) struct ClusterFlags {
+    #[command(flatten)]
+    kube: KubeFlags,
+    /// How long the API server may take to answer
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
+    kube_timeout: Duration,
+}
+
+impl ClusterFlags {
+    /// Also gives the namespace, where `None` means all.
+    pub(crate) async fn connect(&self) -> anyhow::Result<(Client, Option<String>)> {
+        let config = self.kube.config().await?;
+        let namespace = self.kube.namespace(&config);
+        Ok((connect(config, self.kube_timeout)?, namespace))
+    }
+}
+
+pub(crate) fn within<K>(client: &Client, namespace: Option<&str>) -> Api<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
     }
 }
 

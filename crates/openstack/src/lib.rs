@@ -5,6 +5,7 @@
 
 pub mod client;
 pub mod credentials;
+mod orphans;
 mod provider;
 pub mod resolve;
 pub mod spec;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use api::CredentialsLocation;
 use cloud::{Credentials, Error, Provider};
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tracing::warn;
 
-use crate::runtime::{Context, Wake};
+use crate::runtime::{self, Context, Wake, is_object_name};
 
 /// Where the credentials of `spec` are, for an object in `namespace`.
 pub(crate) fn locate(
@@ -36,20 +36,62 @@ pub(crate) async fn read(
     location: &CredentialsLocation,
     wake: &Wake,
 ) -> cloud::Result<Credentials> {
+    let secret = context
+        .secrets
+        .get(&location.namespace, &location.name, wake)
+        .await?;
+    assemble(
+        location,
+        secret.as_deref(),
+        context.cluster_ca.get(context).await,
+    )
+}
+
+/// Reads credentials once, for a command, with the rights of whoever runs it.
+pub async fn fetch_credentials(
+    client: &Client,
+    location: &CredentialsLocation,
+) -> cloud::Result<Credentials> {
+    let CredentialsLocation {
+        namespace, name, ..
+    } = location;
+    if !is_object_name(namespace) || !is_object_name(name) {
+        return Err(Error::invalid(format!(
+            "{namespace:?}/{name:?} cannot name a Secret"
+        )));
+    }
+    let secret = Api::namespaced(client.clone(), namespace)
+        .get_opt(name)
+        .await
+        .map_err(|error| {
+            Error::transient(format!(
+                "cannot read Secret {namespace}/{name}: {}",
+                runtime::Error::from(error)
+            ))
+        })?;
+    // Outside OpenShift there is no bundle, and a cloud that needs one says so itself.
+    assemble(
+        location,
+        secret.as_ref(),
+        cluster_ca(client).await.unwrap_or_default(),
+    )
+}
+
+fn assemble(
+    location: &CredentialsLocation,
+    secret: Option<&Secret>,
+    fallback_ca: Bundle,
+) -> cloud::Result<Credentials> {
     let CredentialsLocation {
         namespace,
         name,
         entry,
     } = location;
-    let secret = context
-        .secrets
-        .get(namespace, name, wake)
-        .await?
-        .ok_or_else(|| {
-            Error::waiting(format!(
-                "Secret {namespace}/{name} does not exist; create it with the cloud's credentials"
-            ))
-        })?;
+    let secret = secret.ok_or_else(|| {
+        Error::waiting(format!(
+            "Secret {namespace}/{name} does not exist; create it with the cloud's credentials"
+        ))
+    })?;
     let data = secret
         .data
         .iter()
@@ -58,8 +100,16 @@ pub(crate) async fn read(
     Ok(Credentials {
         data: Arc::new(data.collect()),
         entry: entry.clone(),
-        fallback_ca: context.cluster_ca.get(context).await,
+        fallback_ca,
     })
+}
+
+async fn cluster_ca(client: &Client) -> runtime::Result<Bundle> {
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), "openshift-config");
+    let found = config_maps.get_opt("cloud-provider-config").await?;
+    Ok(found
+        .and_then(|found| found.data?.remove("ca-bundle.pem"))
+        .map(|pem| pem.into_bytes().into()))
 }
 
 type Bundle = Option<Arc<[u8]>>;
@@ -77,19 +127,10 @@ impl ClusterCa {
             Some((read_at, bundle)) if read_at.elapsed() < max_age => return bundle,
             stale => stale.and_then(|(_, bundle)| bundle),
         };
-        let config_maps = Api::<ConfigMap>::namespaced(context.client.clone(), "openshift-config");
-        let bundle = match config_maps.get_opt("cloud-provider-config").await {
-            Ok(found) => found
-                .and_then(|found| found.data?.remove("ca-bundle.pem"))
-                .map(|pem| pem.into_bytes().into()),
-            Err(error) => {
-                warn!(
-                    "cannot read the cluster's CA bundle for its cloud: {}",
-                    crate::runtime::Error::from(error)
-                );
-                last
-            }
-        };
+        let bundle = cluster_ca(&context.client).await.unwrap_or_else(|error| {
+            warn!("cannot read the cluster's CA bundle for its cloud: {error}");
+            last
+        });
         *held = Some((Instant::now(), bundle.clone()));
         bundle
     }

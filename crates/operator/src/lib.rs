@@ -2,6 +2,7 @@
 
 mod capacity;
 mod claim;
+mod cloudnode;
 mod credentials;
 mod csr;
 mod drain;
@@ -13,11 +14,14 @@ mod machine;
 mod machineset;
 mod node;
 mod nodelink;
+pub mod orphans;
 mod rollout;
 mod run;
 pub mod runtime;
 pub mod userdata;
 
+pub use cloudnode::CloudNodeSettings;
+pub use credentials::fetch_credentials;
 pub use machineset::new_machine;
 pub use rollout::max_surge;
 pub use run::run;

@@ -93,6 +93,10 @@ async fn run_controller(controller: Controller, context: Arc<Context>) {
 
         Controller::NodeLink => crate::nodelink::run(context).await,
 
+        Controller::Orphans => crate::orphans::count(context).await,
+
+        Controller::CloudNode => crate::cloudnode::run(context).await,
+
         Controller::Csr => crate::csr::run(context).await,
 
         Controller::MachineSet => crate::machineset::run(context).await,
@@ -116,7 +120,9 @@ async fn sweep_secrets(context: Arc<Context>) {
         .is_some()
     {
         context.secrets.sweep(|reader| {
-            context.machines.get(reader).is_some() || context.machine_sets.get(reader).is_some()
+            context.machines.get(reader).is_some()
+                || context.machine_sets.get(reader).is_some()
+                || context.settings.cloud_node.secret.as_ref() == Some(reader)
         });
     }
 }

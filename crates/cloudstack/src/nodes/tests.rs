@@ -39,7 +39,7 @@ impl World {
             rate: 1000,
             ..Default::default()
         };
-        let provider = CloudStack::new(http, Default::default(), Timing::default());
+        let provider = CloudStack::new(http, Timing::default(), Default::default());
         Self {
             east,
             west,

@@ -35,7 +35,7 @@ pub struct CloudStack {
 }
 
 impl CloudStack {
-    pub fn new(http: Settings, metrics: Metrics, timing: Timing) -> Self {
+    pub fn new(http: Settings, timing: Timing, metrics: Metrics) -> Self {
         Self {
             sessions: Sessions::new(http, metrics, timing.lookup_ttl),
             timing,
@@ -175,8 +175,8 @@ impl Provider for CloudStack {
         ))
     }
 
-    fn census(&self) -> Option<&dyn Census> {
-        Some(self)
+    fn census(&self) -> &dyn Census {
+        self
     }
 
     fn nodes(&self) -> Option<&dyn Nodes> {

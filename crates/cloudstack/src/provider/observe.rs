@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cloud::http::{Lane, Turn};
 use cloud::{
     Claim, Decision, Error, Goal, Instance, Lifecycle, Problem, Report, Request, Result, Scope,
     Standing, State, Work, unless_gone,
@@ -17,7 +16,7 @@ use crate::client::Job;
 use crate::instance::tag_text;
 use crate::plan::Plan;
 use crate::provider_id::ProviderId;
-use crate::session::Project;
+use crate::session::{Project, Session};
 use crate::spec::{CLUSTER_TAG, Spec, name_problem};
 
 impl CloudStack {
@@ -28,22 +27,25 @@ impl CloudStack {
             .provider_id
             .as_deref()
             .filter(|id| !id.is_empty());
-        let claimed_id = match claimed.map(str::parse::<ProviderId>).transpose() {
+        let session = self.sessions.open(&request.credentials).await?;
+        let claimed_id = match claimed.map(|text| claimed_id(&session, text)).transpose() {
+            Ok(id) => id,
             // The tenure complains of a providerID that was changed.
             Err(_) if record.tenure.server.id.is_some() => claimed.map(|text| ProviderId {
                 home: None,
                 vm: text.into(),
             }),
-            parsed => parsed?,
+            Err(error) if record.has_begun() => return Err(error),
+            Err(refusal) => {
+                return Ok(Decision {
+                    record: None,
+                    report: State::Refused(refusal.message).into(),
+                    work: None,
+                });
+            }
         };
-        let shared = self
-            .project_of(request, &record, claimed_id.as_ref())
-            .await?;
-        let project = Project {
-            client: shared.client.in_lane(lane(request)),
-            ..shared.clone()
-        };
-        let inventory = self.inventory(&shared);
+        let mut project = project_of(&session, request, &record, claimed_id.as_ref()).await?;
+        let inventory = self.inventory(&project);
 
         let chore = match &record.chore {
             Some(chore) => unless_gone(project.client.job(&chore.job).await)?,
@@ -67,7 +69,7 @@ impl CloudStack {
         };
         let sightings = inventory
             .sight(
-                Arc::new(Fleet(shared)),
+                Arc::new(Fleet(project.clone())),
                 &record.tenure,
                 &claim,
                 &request.wake,
@@ -82,17 +84,27 @@ impl CloudStack {
 
         let (mut report, step) = decide(request.goal, &mut record, &claim, verdict, facts);
         record.project_id = project.id.clone();
-        if let Some(server) = &report.server {
-            report.region = project.region(&server.zone);
-            // The form that the Machine has stays, whatever the credentials say now.
-            let kept = claimed.filter(|_| claim.claimed_id == Some(&server.id));
-            let provider_id = kept.map_or_else(|| project.provider_id(&server.id), Into::into);
-            report.provider_id = record.tenure.provisioned.then_some(provider_id);
+        report.region = report
+            .server
+            .as_ref()
+            .map(|server| project.region(&server.zone))
+            .unwrap_or_default();
+        // At the end it leads to a Node that registered before the boot was seen.
+        if (record.tenure.provisioned && report.server.is_some()) || report.state == State::Removed
+        {
+            report.provider_id = record.tenure.sought_id(&claim).map(|vm| match claimed {
+                // The form that the Machine has stays, whatever the credentials say now.
+                Some(text) if claim.claimed_id == Some(vm) => text.into(),
+                _ => project.provider_id(vm),
+            });
         }
         let expects_change =
             has_surplus || is_in_flux(request.goal, &record, &report, step.as_ref());
         inventory.set_in_flux(&request.identity.uid, expects_change);
 
+        if let Some(step) = &step {
+            project.client = project.client.in_lane(request.lane(step.purpose()));
+        }
         let stored = record.has_begun().then(|| record.to_value());
         let doer = Doer {
             project,
@@ -107,31 +119,38 @@ impl CloudStack {
             work,
         })
     }
+}
 
-    /// What was recorded wins, so that no edit of spec or Secret makes a Machine look elsewhere.
-    async fn project_of(
-        &self,
-        request: &Request,
-        record: &Record,
-        claimed: Option<&ProviderId>,
-    ) -> Result<Project> {
-        let session = self.sessions.open(&request.credentials).await?;
-        if record.has_begun() {
-            return session
-                .project(record.project_id.as_deref().unwrap_or_default())
-                .await;
+fn claimed_id(session: &Session, text: &str) -> Result<ProviderId> {
+    let (id, own): (ProviderId, _) = (text.parse()?, &session.environment.name);
+    match id.home.as_ref().filter(|home| home.environment != *own) {
+        Some(home) => Err(Error::invalid(format!(
+            "the providerID is in environment {:?}, but the provider spec is for {own:?}",
+            home.environment
+        ))),
+        None => Ok(id),
+    }
+}
+
+/// What was recorded wins, so that no edit of spec or Secret makes a Machine look elsewhere.
+async fn project_of(
+    session: &Arc<Session>,
+    request: &Request,
+    record: &Record,
+    claimed: Option<&ProviderId>,
+) -> Result<Project> {
+    if record.has_begun() {
+        return session
+            .project(record.project_id.as_deref().unwrap_or_default())
+            .await;
+    }
+    match claimed.and_then(|id| id.home.as_ref()) {
+        Some(home) => session.project(&home.project).await,
+        None => {
+            session
+                .project_or_default(&Spec::only(&["project"], &request.spec)?.project)
+                .await
         }
-        let Some(home) = claimed.and_then(|id| id.home.as_ref()) else {
-            let wanted = Spec::only(&["project"], &request.spec)?.project;
-            return session.project_or_default(&wanted).await;
-        };
-        if home.environment != session.environment.name {
-            return Err(Error::waiting(format!(
-                "spec.providerID is in environment {:?}, but the provider spec is for {:?}",
-                home.environment, session.environment.name
-            )));
-        }
-        session.project(&home.project).await
     }
 }
 
@@ -217,15 +236,4 @@ fn is_in_flux(goal: Goal, record: &Record, report: &Report, step: Option<&Step>)
         report.server.is_some() && (goal == Goal::Remove || !record.tenure.provisioned);
     !is_over
         && (is_passing || record.tenure.server.is_open() || matches!(step, Some(Step::Destroy(_))))
-}
-
-fn lane(request: &Request) -> Lane {
-    match request.goal {
-        Goal::Remove => Lane::Delete,
-        Goal::Run => Lane::Create(Turn {
-            pool: request.pool.as_str().into(),
-            began: request.machine_created,
-            machine: request.identity.uid.as_str().into(),
-        }),
-    }
 }

@@ -28,11 +28,7 @@ pub(super) struct Doer {
 #[async_trait]
 impl Work for Task {
     fn purpose(&self) -> Purpose {
-        match self.step {
-            Step::Deploy(_) => Purpose::Launch,
-            Step::Mark(_) | Step::TagVm(..) | Step::TagDisk(_) => Purpose::Maintain,
-            Step::Destroy(_) | Step::DeleteDisk(_) => Purpose::Remove,
-        }
+        self.step.purpose()
     }
 
     fn provider_id_prefix(&self) -> Option<String> {
@@ -54,15 +50,12 @@ impl Work for Task {
                 job.map(|job| doer.follow(job))
             }
             Step::Destroy(vm) => doer.destroy(&vm).await,
-            Step::DeleteDisk(disk) => {
-                let deleted = doer.project.client.delete_volume(&disk).await;
-                deleted.map(|()| {
-                    Some(Note::normal(
-                        "DeletedVolume",
-                        format!("Deleted volume {disk}"),
-                    ))
-                })
-            }
+            Step::DeleteDisk(disk) => doer
+                .project
+                .client
+                .delete_volume(&disk)
+                .await
+                .map(|()| None),
         };
         let (notes, error) = match result {
             Ok(note) => (note.into_iter().collect(), None),
@@ -106,7 +99,7 @@ impl Doer {
         let id = accepted.and_then(|accepted| accepted.id.ok_or_else(nameless));
         self.record.tenure.server.finish(id.clone())?;
         Ok(Some(Note::normal(
-            "CreatedServer",
+            "Created",
             format!("Deployed VM {}", id?),
         )))
     }
@@ -139,10 +132,8 @@ impl Doer {
         if is_held {
             self.record.tenure.deletion_accepted(Timestamp::now());
         }
-        Ok(Some(Note::normal(
-            "DeletingServer",
-            format!("Destroying VM {id}"),
-        )))
+        let twin = format!("Destroying VM {id}, a second one made for this Machine");
+        Ok((!is_held).then(|| Note::warning("DuplicateServer", twin)))
     }
 
     fn follow(&mut self, job: String) -> Option<Note> {

@@ -1,7 +1,9 @@
 //! One module a command. Results go to standard output, progress to standard error.
 
 mod check;
+mod console;
 mod crds;
+mod orphans;
 mod render;
 mod run;
 mod status;
@@ -18,12 +20,18 @@ pub(crate) enum Command {
     Render(render::Args),
     /// Show MachineSets and Machines as a tree, with the cause of every wait
     Status(status::Args),
+    /// Print a Machine's console log, which may hold secrets
+    Console(console::Args),
+    /// List, and on request delete, cloud resources that have lost their Machine
+    Orphans(orphans::Args),
 }
 
 impl Command {
     pub(crate) async fn execute(self) -> anyhow::Result<Outcome> {
         match self {
             Self::Run(args) => run::execute(*args).await,
+            Self::Console(args) => console::execute(args).await,
+            Self::Orphans(args) => orphans::execute(args).await,
             Self::Crds => crds::execute(),
             Self::Check(args) => check::execute(&args).await,
             Self::Render(args) => render::execute(&args),

@@ -5,7 +5,9 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
 use clap::ArgAction;
-use operator::runtime::{Controllers, Election, Key, Settings, Timing, positive_duration};
+use operator::runtime::{
+    Controller, Controllers, Election, Key, Settings, Timing, positive_duration,
+};
 use operator::userdata::JoinSettings;
 use prometheus_client::registry::Registry;
 
@@ -16,8 +18,8 @@ use crate::signals::until_signalled;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Among machine, drain, nodelink, machineset, rollout, capacity, healthcheck and csr; or all,
-    /// and -NAME to leave one out
+    /// Among machine, drain, nodelink, machineset, rollout, capacity, healthcheck, csr, orphans and
+    /// cloudnode; or all, and -NAME to leave one out
     #[arg(
         long,
         default_value = "all",
@@ -50,6 +52,8 @@ pub(crate) struct Args {
     cloud: CloudFlags,
     #[command(flatten)]
     timing: Timing,
+    #[command(flatten)]
+    cloud_node: operator::CloudNodeSettings,
     #[command(flatten)]
     join: JoinSettings,
 }
@@ -107,6 +111,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         health_addresses: args.health_addr.0,
         metrics_addresses: args.metrics_bind_address.0,
         timing: args.timing,
+        cloud_node: args.cloud_node,
         join: args.join,
     };
     let mut registry = Registry::default();
@@ -136,6 +141,10 @@ impl Args {
             "--leader-elect-renew-deadline must be shorter than --leader-elect-lease-duration"
         } else if election.leader_elect_retry_period >= election.leader_elect_renew_deadline {
             "--leader-elect-retry-period must be shorter than --leader-elect-renew-deadline"
+        } else if self.cloud_node.secret.is_none()
+            && self.controllers.iter().eq([Controller::CloudNode])
+        {
+            "--controllers=cloudnode needs --cloud-node-secret"
         } else {
             return Ok(());
         };

@@ -17,7 +17,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bootstrap::ToValue;
-use cloud::http::{Lane, Turn};
 use cloud::{
     Bootstrap, Claim, CredentialsRef, Decision, Error, Identity, Preview, Problem, Provider,
     Purpose, Reason, Request, Result, Scope, SecretRef, ServerRef, Size, State, Timing, Validation,
@@ -36,6 +35,7 @@ use self::project::Project;
 use self::quota::{Need, Quota, Reservation};
 use self::record::Record;
 use self::servers::Servers;
+pub(crate) use self::servers::instance;
 use crate::client::{Account, Clouds, Options, Session};
 use crate::credentials::Credentials;
 use crate::resolve;
@@ -73,7 +73,7 @@ impl OpenStack {
         }
     }
 
-    async fn session(&self, given: &cloud::Credentials) -> Result<Session> {
+    pub(crate) async fn session(&self, given: &cloud::Credentials) -> Result<Session> {
         let credentials =
             Credentials::from_secret(&given.data, &given.entry, given.fallback_ca.as_deref())?;
         self.clouds.session(&credentials).await
@@ -273,7 +273,7 @@ impl Provider for OpenStack {
         let work = (!effects.is_empty()).then(|| {
             let executor = Executor {
                 purpose,
-                session: session.in_lane(lane(request, purpose)),
+                session: session.in_lane(request.lane(purpose)),
                 project,
                 identity: request.identity.clone(),
                 timing: self.timing,
@@ -291,6 +291,10 @@ impl Provider for OpenStack {
             report,
             work,
         })
+    }
+
+    fn census(&self) -> &dyn cloud::Census {
+        self
     }
 
     async fn console(
@@ -369,15 +373,4 @@ fn foreign_provider_id(request: &Request) -> Option<String> {
             "spec.providerID is {id:?}, but must read {SCHEME}:///<server ID>; correct or remove it"
         )
     })
-}
-
-fn lane(request: &Request, purpose: Purpose) -> Lane {
-    match purpose {
-        Purpose::Remove => Lane::Delete,
-        _ => Lane::Create(Turn {
-            pool: request.pool.as_str().into(),
-            began: request.machine_created,
-            machine: request.identity.uid.as_str().into(),
-        }),
-    }
 }

@@ -1,13 +1,13 @@
 //! Everything that a reconcile may use.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
 use cloud::Providers;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Namespace, Node};
+use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::oneshot;
@@ -81,9 +81,13 @@ impl Context {
         let Watches { tasks, filling, .. } = watches;
         futures::future::join_all(filling).await;
 
-        let installation = match infrastructures.get(&Key::cluster(Infrastructure::NAME)) {
-            Some(infrastructure) => infrastructure.uid().unwrap_or_default(),
-            None => cluster_uid(&client, settings.timing.retry_min).await,
+        let infrastructure = infrastructures.get(&Key::cluster(Infrastructure::NAME));
+        let installation = loop {
+            match installation(&client, infrastructure.as_deref()).await {
+                Ok(uid) => break uid,
+                Err(error) => warn!("cannot read the cluster's ID: {error}"),
+            }
+            tokio::time::sleep(settings.timing.retry_min).await;
         };
         Self {
             installation,
@@ -118,17 +122,30 @@ impl Context {
     }
 }
 
-async fn cluster_uid(client: &Client, pause: Duration) -> String {
-    loop {
-        match Api::<Namespace>::all(client.clone())
+/// [`Context::installation`], for a command.
+pub async fn fetch_installation(client: &Client) -> Result<String> {
+    let found = Api::<Infrastructure>::all(client.clone())
+        .list(&ListParams::default())
+        .await;
+    let infrastructures = match found.map_err(Error::from) {
+        Err(error) if error.is_not_found() => Vec::new(),
+        found => found?.items,
+    };
+    let own = infrastructures
+        .iter()
+        .find(|it| it.name_any() == Infrastructure::NAME);
+    installation(client, own).await
+}
+
+async fn installation(client: &Client, infrastructure: Option<&Infrastructure>) -> Result<String> {
+    let uid = match infrastructure {
+        Some(infrastructure) => infrastructure.uid(),
+        None => Api::<Namespace>::all(client.clone())
             .get("kube-system")
-            .await
-        {
-            Ok(namespace) => return namespace.uid().unwrap_or_default(),
-            Err(error) => warn!("cannot read the cluster's ID: {}", Error::from(error)),
-        }
-        tokio::time::sleep(pause).await;
-    }
+            .await?
+            .uid(),
+    };
+    Ok(uid.unwrap_or_default())
 }
 
 struct Watches<'a> {

@@ -17,6 +17,10 @@ pub enum Controller {
     Capacity,
     HealthCheck,
     Csr,
+    /// Counts cloud resources that have lost their Machine.
+    Orphans,
+    /// Does nothing unless it is given a Secret.
+    CloudNode,
 }
 
 impl Controller {
@@ -29,6 +33,8 @@ impl Controller {
         Self::Capacity,
         Self::HealthCheck,
         Self::Csr,
+        Self::Orphans,
+        Self::CloudNode,
     ];
 
     pub fn name(self) -> &'static str {
@@ -41,6 +47,8 @@ impl Controller {
             Self::Capacity => "capacity",
             Self::HealthCheck => "healthcheck",
             Self::Csr => "csr",
+            Self::Orphans => "orphans",
+            Self::CloudNode => "cloudnode",
         }
     }
 

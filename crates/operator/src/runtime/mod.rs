@@ -28,7 +28,7 @@ mod store;
 
 pub use client::connect;
 pub(crate) use client::connect_as;
-pub use context::Context;
+pub use context::{Context, fetch_installation};
 pub use controller::{Controller, Controllers};
 pub use error::{Error, Result};
 pub use events::Events;
@@ -37,6 +37,6 @@ pub use kinds::{Index, Kind};
 pub use metrics::Metrics;
 pub(crate) use queue::Backoff;
 pub use queue::{Next, Queue, Wake};
-pub use secrets::Secrets;
+pub use secrets::{Secrets, is_object_name};
 pub use settings::{Election, Settings, Timing, positive_duration};
 pub use store::Store;

@@ -173,7 +173,7 @@ fn permitted(namespace: &str, name: &str, own: &str, allowed: &[String]) -> clou
 }
 
 /// Such a name is safe in a URL path and in a field selector.
-fn is_object_name(name: &str) -> bool {
+pub fn is_object_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 253
         && name.starts_with(plain)

@@ -19,6 +19,7 @@ pub struct Settings {
     pub health_addresses: Vec<SocketAddr>,
     pub metrics_addresses: Vec<SocketAddr>,
     pub timing: Timing,
+    pub cloud_node: crate::CloudNodeSettings,
     pub join: JoinSettings,
 }
 
@@ -88,6 +89,12 @@ pub struct Timing {
     /// How long after its server came up a kubelet may join with a credential that servers share
     #[arg(long, default_value = "2h", value_name = "TIME", value_parser = positive_duration)]
     pub join_window: Duration,
+    /// How often cloud resources that have lost their Machine are counted
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
+    pub orphan_count_interval: Duration,
+    /// How old such a resource must be to count
+    #[arg(long, default_value = "10m", value_name = "TIME", value_parser = api::duration::parse)]
+    pub orphan_grace: Duration,
     /// How long the API server may take to answer
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub kube_timeout: Duration,

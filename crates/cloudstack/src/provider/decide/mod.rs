@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cloud::{
-    Claim, Class, Course, Error, Failure, Goal, Instance, Lifecycle, Note, Reason, Removal, Report,
-    Standing, State, Verdict, Wait, after,
+    Claim, Class, Course, Error, Failure, Goal, Instance, Lifecycle, Note, Purpose, Reason,
+    Removal, Report, Standing, State, Verdict, Wait, after,
 };
 
 use super::record::{DataDisk, Record};
@@ -35,6 +35,16 @@ pub(super) enum Step {
     TagDisk(String),
     Destroy(String),
     DeleteDisk(String),
+}
+
+impl Step {
+    pub(super) fn purpose(&self) -> Purpose {
+        match self {
+            Self::Deploy(_) => Purpose::Launch,
+            Self::Mark(_) | Self::TagVm(..) | Self::TagDisk(_) => Purpose::Maintain,
+            Self::Destroy(_) | Self::DeleteDisk(_) => Purpose::Remove,
+        }
+    }
 }
 
 struct Decider<'a> {
@@ -200,7 +210,13 @@ impl Decider<'_> {
             return Some(Step::DeleteDisk(disk.id.clone()));
         }
         match (goal, standing, self.facts.plan.take()) {
-            (Goal::Remove, ..) => self.rest(State::Removed),
+            (Goal::Remove, ..) => {
+                self.report.notes.push(Note::normal(
+                    "Deleted",
+                    "The Machine's VM and data disk are gone",
+                ));
+                self.rest(State::Removed)
+            }
             (_, Standing::Blocked(wait), _) => {
                 self.report.again_at =
                     Some(after(self.claim.now, self.claim.timing.full_list_interval));

@@ -11,19 +11,18 @@ use anyhow::Context as _;
 use api::{Machine, MachineSet};
 use futures::StreamExt;
 use jiff::Timestamp;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::ListParams;
 use kube::core::DeserializeGuard;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource, ResourceExt};
-use operator::runtime::{Error, Kind, connect, positive_duration};
+use kube::{Api, ResourceExt};
+use operator::runtime::{Error, Kind, positive_duration};
 
 use self::report::Report;
 use super::Outcome;
-use crate::kube_flags::KubeFlags;
+use crate::kube_flags::{ClusterFlags, within};
 use crate::output::{Format, printable};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -45,17 +44,12 @@ pub(crate) struct Args {
         ignore_case = true
     )]
     output: Format,
-    /// How long the API server may take to answer
-    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
-    kube_timeout: Duration,
     #[command(flatten)]
-    kube: KubeFlags,
+    cluster: ClusterFlags,
 }
 
 pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
-    let config = args.kube.config().await?;
-    let namespace = args.kube.namespace(&config);
-    let client = connect(config, args.kube_timeout)?;
+    let (client, namespace) = args.cluster.connect().await?;
     let (machines, sets, nodes) = tokio::join!(
         Source::<Machine>::open(within(&client, namespace.as_deref()), args.watch),
         Source::<MachineSet>::open(within(&client, namespace.as_deref()), args.watch),
@@ -95,16 +89,6 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
             return Ok(Outcome::Fine);
         }
         tokio::time::sleep(args.interval).await;
-    }
-}
-
-fn within<K>(client: &Client, namespace: Option<&str>) -> Api<K>
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-{
-    match namespace {
-        Some(namespace) => Api::namespaced(client.clone(), namespace),
-        None => Api::all(client.clone()),
     }
 }
 

@@ -1,0 +1,167 @@
+//! `machinewright orphans`: cloud resources that carry this cluster's mark and have no Machine.
+
+mod survey;
+
+use std::collections::{HashMap, HashSet};
+use std::io::{Write, stdin, stdout};
+use std::time::{Duration, Instant};
+
+use cloud::Marked;
+use jiff::Timestamp;
+use operator::runtime::positive_duration;
+use serde_json::json;
+
+use self::survey::Surveyor;
+use super::Outcome;
+use crate::kube_flags::ClusterFlags;
+use crate::output::{Format, age, printable, table};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Spare whatever is younger than this
+    #[arg(long, default_value = "10m", value_name = "TIME", value_parser = api::duration::parse)]
+    grace: Duration,
+    /// Search with this Secret's credentials [default: those that Machines and MachineSets name]
+    #[arg(long, value_name = "NAME", conflicts_with = "all_namespaces")]
+    secret: Option<String>,
+    /// The one cloud or environment of --secret to search [default: all]
+    #[arg(long, value_name = "NAME", requires = "secret")]
+    entry: Option<String>,
+    /// Delete what is listed, after asking
+    #[arg(long)]
+    delete: bool,
+    /// Do not ask
+    #[arg(short, long, requires = "delete")]
+    yes: bool,
+    /// How long the deletion may take
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
+    timeout: Duration,
+    /// How often the deletion's progress is checked
+    #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
+    poll_interval: Duration,
+    #[arg(
+        short,
+        long,
+        default_value = "text",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
+    let surveyor = Surveyor::new(&args).await?;
+    let survey = surveyor.survey().await?;
+    for problem in &survey.problems {
+        eprintln!("warning: {}", printable(problem));
+    }
+    match args.output {
+        Format::Json => writeln!(stdout(), "{:#}", as_json(&survey.orphans))?,
+        Format::Text if survey.orphans.is_empty() => eprintln!("No orphans found."),
+        Format::Text => writeln!(stdout(), "{}", as_table(&survey.orphans, Timestamp::now()))?,
+    }
+    let is_clean = survey.orphans.is_empty()
+        || (args.delete
+            && (args.yes || confirm(survey.orphans.len())?)
+            && delete(&surveyor, survey.orphans, &args).await?);
+    Ok(if is_clean && survey.problems.is_empty() {
+        Outcome::Fine
+    } else {
+        Outcome::Problems
+    })
+}
+
+fn as_table(orphans: &[Marked], now: Timestamp) -> String {
+    let row = |orphan: &Marked| {
+        let cloud::Mark { namespace, uid, .. } = &orphan.mark;
+        [
+            orphan.kind.into(),
+            orphan.name.clone(),
+            orphan.id.clone(),
+            orphan
+                .created
+                .map_or("unknown".into(), |created| age(created, now)),
+            format!(
+                "marked in its {} for Machine UID {uid} of namespace {namespace}",
+                orphan.marked_in
+            ),
+        ]
+    };
+    table(
+        ["KIND", "NAME", "ID", "AGE", "EVIDENCE"],
+        orphans.iter().map(row),
+    )
+}
+
+fn as_json(orphans: &[Marked]) -> serde_json::Value {
+    let item = |orphan: &Marked| {
+        json!({
+            "kind": orphan.kind,
+            "name": orphan.name,
+            "id": orphan.id,
+            "created": orphan.created,
+            "namespace": orphan.mark.namespace,
+            "machineUID": orphan.mark.uid,
+            "markedIn": orphan.marked_in,
+        })
+    };
+    json!({"orphans": orphans.iter().map(item).collect::<Vec<_>>()})
+}
+
+fn confirm(count: usize) -> std::io::Result<bool> {
+    eprint!("Delete these {count} resources for good? [y/N] ");
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+    if !is_yes {
+        eprintln!("Nothing was deleted.");
+    }
+    Ok(is_yes)
+}
+
+/// Deletes only what was confirmed and is an orphan still. Returns whether all of it is gone.
+async fn delete(surveyor: &Surveyor, mut left: Vec<Marked>, args: &Args) -> anyhow::Result<bool> {
+    let started = Instant::now();
+    let (mut accepted, mut refusals) = (HashSet::new(), HashMap::new());
+    let say = |resource: &Marked, what: &str| {
+        eprintln!(
+            "{}",
+            printable(&format!(
+                "{} {} ({}): {what}",
+                resource.kind, resource.name, resource.id
+            ))
+        );
+    };
+    loop {
+        let survey = surveyor.survey().await?;
+        // An account that could not be read says nothing about what is gone.
+        for gone in left.extract_if(.., |resource| survey.is_gone(resource)) {
+            say(&gone, "deleted");
+        }
+        if left.is_empty() || started.elapsed() > args.timeout {
+            break;
+        }
+        for orphan in &survey.orphans {
+            let is_due =
+                orphan.users.is_empty() && left.iter().any(|confirmed| confirmed.id == orphan.id);
+            if is_due && !accepted.contains(&orphan.id) {
+                match surveyor.discard(orphan).await {
+                    Ok(()) => drop(accepted.insert(orphan.id.clone())),
+                    Err(error) => drop(refusals.insert(orphan.id.clone(), error)),
+                }
+            }
+        }
+        tokio::time::sleep(args.poll_interval).await;
+    }
+    for resource in &left {
+        let why = match refusals.get(&resource.id) {
+            _ if accepted.contains(&resource.id) => "the cloud has not finished deleting it".into(),
+            Some(refusal) => refusal.to_string(),
+            None => "it is in use".into(),
+        };
+        say(resource, &format!("still there after --timeout: {why}"));
+    }
+    Ok(left.is_empty())
+}
