@@ -15,12 +15,12 @@ TEST = $(CARGO) test --workspace --locked --no-fail-fast -- --test-threads $(THR
 BUILT = $(or $(CARGO_TARGET_DIR),target)/debug
 unexport MACHINEWRIGHT_LAB
 
-.PHONY: help demo test test-corpus test-cluster test-openstack lab-down lint
+.PHONY: help demo test test-corpus test-cluster test-cs test-openstack lab-down lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
 
-demo: ## Watch Machines come and go on a simulated cloud; ONCE=1 cleans up and exits
+demo: ## Watch Machines come and go on a simulated cloud; ONCE=1 cleans up and exits; CLOUD=cloudstack
 	$(CARGO) build --workspace --locked --bins --examples
 	@$(BUILT)/examples/demo $(BUILT)/machinewright --cloud $(CLOUD) $(if $(filter-out 0,$(ONCE)),--once)
 
@@ -36,6 +36,13 @@ ifndef MACHINEWRIGHT_AUTOSCALER
 	@echo 'SKIPPED: the autoscaler tests. Set MACHINEWRIGHT_AUTOSCALER to its binary.'
 endif
 	$(TEST) --ignored cluster:: $(if $(MACHINEWRIGHT_AUTOSCALER),,--skip autoscaler)
+
+test-cs: $(BUILT)/python-cs/bin/cs ## The Python client cs against the CloudStack simulator
+	MACHINEWRIGHT_CS='$(abspath $<)' $(TEST) --ignored cloudstack::peer::
+
+$(BUILT)/python-cs/bin/cs:
+	python3 -m venv '$(BUILT)/python-cs'
+	'$(BUILT)/python-cs/bin/pip' -q install 'cs==5.2.*'
 
 # Scenarios under OpenShift's CRDs run only where the corpus is.
 test-openstack: ## Core scenarios and simulator conformance on real OpenStack, started in LAB

@@ -12,6 +12,7 @@
 macro_rules! on_every_cloud {
     ($($name:ident),+ $(,)?) => {
         on_every_cloud!(@openstack OpenStack $($name)+);
+        on_every_cloud!(@cloudstack CloudStack $($name)+);
     };
     (@$cloud:ident $platform:ident $($name:ident)+) => {
         mod $cloud {
@@ -26,12 +27,15 @@ macro_rules! on_every_cloud {
 mod autoscaler;
 mod certificates;
 mod check;
+mod cloudstack;
+mod console;
 mod drain;
 mod examples;
 mod fleet;
 mod harness;
 mod machine;
 mod nodelink;
+mod orphans;
 mod pools;
 mod process;
 mod proxy_variables;

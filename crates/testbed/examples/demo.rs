@@ -34,6 +34,11 @@ fn examples(cloud: Platform) -> Examples {
             set: "manifests/machine-set.yaml",
             upgrade: json!({"image": "rhcos"}),
         },
+        Platform::CloudStack => Examples {
+            machine: "manifests/cloudstack-machine.yaml",
+            set: "manifests/cloudstack-machine-set.yaml",
+            upgrade: json!({"template": "flatcar"}),
+        },
     }
 }
 

@@ -35,6 +35,7 @@
 mod audit;
 mod bed;
 mod cloud;
+mod cloudstack;
 mod guests;
 mod json;
 mod kubernetes;
@@ -53,6 +54,7 @@ pub use serde_json::{Value, json};
 
 pub use crate::bed::{Bed, CREDENTIALS, Draft, USER_DATA};
 pub use crate::cloud::{Cloud, Mark, Resource, Server, State};
+pub use crate::cloudstack::CloudStack;
 pub use crate::guests::{Guest, Guests};
 pub use crate::json::{Json, documents, merge};
 pub use crate::kubernetes::{Cluster, ControlPlane, Kind, Object, program};

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use crate::guests::Kubelets;
 use crate::kubernetes::install;
 use crate::operator::Launch;
-use crate::{Bed, ControlPlane, Json, Kind, OpenStack, documents, unique};
+use crate::{Bed, CloudStack, ControlPlane, Json, Kind, OpenStack, documents, unique};
 
 /// The cloud that a scenario runs on.
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -20,6 +20,8 @@ use crate::{Bed, ControlPlane, Json, Kind, OpenStack, documents, unique};
 pub enum Platform {
     /// The simulator, or the lab if `MACHINEWRIGHT_LAB` names one.
     OpenStack,
+    /// Always simulated.
+    CloudStack,
 }
 
 /// The options of one test. By default it shares a control plane with the others, and has a
@@ -186,6 +188,7 @@ impl Scenario {
 
         let (cloud, proxy) = match self.platform {
             Platform::OpenStack => OpenStack::start(&id, self.tls).await,
+            Platform::CloudStack => CloudStack::start(self.tls).await,
         };
         let dir = crate::scratch_dir();
         let kubeconfig = dir.path().join("operator.kubeconfig");

@@ -13,7 +13,10 @@ on_every_cloud!(
 );
 
 async fn core_f8_servers_with_similar_names_are_left_alone(bed: &Bed) {
-    let name = bed.name("worker.1");
+    // Nova reads a name as a pattern. CloudStack allows no dot.
+    let is_openstack = bed.cloud.provider_spec()["kind"] == "OpenstackProviderSpec";
+    let short = if is_openstack { "worker.1" } else { "worker1" };
+    let name = bed.name(short);
     let similar = [
         format!("{name}0"),
         format!("old-{name}"),
@@ -21,7 +24,7 @@ async fn core_f8_servers_with_similar_names_are_left_alone(bed: &Bed) {
     ];
     futures::future::join_all(similar.iter().map(|name| bed.stranger(name))).await;
 
-    let (machine, _) = running(bed, "worker.1").await;
+    let (machine, _) = running(bed, short).await;
     assert_eq!(bed.proxy.count(Call::CreateServer), 1);
     goes_without_trace(bed, &machine).await;
 }

@@ -24,6 +24,7 @@ async fn core_a_booting_machine_is_deleted(bed: &Bed) {
 }
 
 async fn a_create_in_flight_is_awaited_and_undone(bed: &Bed) {
+    bed.proxy.boot_time(Duration::MAX);
     let held = bed.proxy.on(Call::CreateServer).hold_request();
     let machine = bed.machine("worker").await;
     held.hit(1).await;

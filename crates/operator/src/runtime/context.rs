@@ -17,7 +17,7 @@ use tracing::warn;
 
 use super::leader::Leadership;
 use super::store::WithoutCrd;
-use super::{Controller, Error, Events, Key, Kind, Metrics, Secrets, Settings, Store};
+use super::{Controller, Error, Events, Key, Kind, Metrics, Result, Secrets, Settings, Store};
 use crate::credentials::ClusterCa;
 
 /// Every store has been filled before a controller sees this.

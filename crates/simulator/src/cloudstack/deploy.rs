@@ -57,6 +57,7 @@ impl State {
             .map_or_else(|| format!("VM-{id}"), str::to_owned);
         check_host_name(&name)?;
         let networks = self.networks(params)?;
+        let (cpus, memory_mib) = size(params, offering)?;
         Ok(Vm {
             display_name: params.text("displayname")?.unwrap_or(&name).into(),
             // As on a real cloud, a VM is `Stopped` until its first start.
@@ -74,7 +75,8 @@ impl State {
                 .collect::<Reply<_>>()?,
             key_pair: self.key_pair(params)?,
             root_disk_gib: root_disk(params, template)?,
-            details: details(params, offering)?,
+            cpus,
+            memory_mib,
             groups: self.groups(params)?,
             id,
             name,
@@ -245,26 +247,18 @@ fn root_disk(params: &Params, template: &Entry) -> Reply<Option<usize>> {
     }
 }
 
-fn details(params: &Params, offering: &Entry) -> Reply<BTreeMap<String, String>> {
-    let maps = params.maps("details")?.into_iter().flatten();
-    let details: BTreeMap<_, _> = maps
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .collect();
-    let sizes = ["cpuNumber", "cpuSpeed", "memory"];
-    let given = sizes
-        .iter()
-        .filter(|size| details.contains_key(**size))
-        .count();
-    if given
-        != if offering.is("iscustomized") {
-            sizes.len()
-        } else {
-            0
-        }
-    {
-        return Err(Refusal::parameter(
-            "cpuNumber, cpuSpeed and memory go with a custom offering, and only with one",
-        ));
-    }
-    Ok(details)
+/// CPUs and MiB of memory. Each size comes from the offering or from the call, never from both.
+fn size(params: &Params, offering: &Entry) -> Reply<(u64, u64)> {
+    let details: BTreeMap<_, _> = params.maps("details")?.into_iter().flatten().collect();
+    let size = |name: &str| {
+        let asked = details.get(name).and_then(|value| value.parse().ok());
+        let size = asked.xor(offering.number(&name.to_lowercase()));
+        size.ok_or_else(|| {
+            Refusal::parameter(format!(
+                "{name} goes with a custom offering, and only with one"
+            ))
+        })
+    };
+    size("cpuSpeed")?;
+    Ok((size("cpuNumber")?, size("memory")?))
 }

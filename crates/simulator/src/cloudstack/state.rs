@@ -70,13 +70,14 @@ pub struct Vm {
     pub zone_id: String,
     pub template_id: String,
     pub offering_id: String,
+    pub cpus: u64,
+    pub memory_mib: u64,
     pub nics: Vec<Nic>,
     pub public_ip: Option<String>,
     pub tags: BTreeMap<String, String>,
     pub user_data: Vec<u8>,
     pub key_pair: Option<String>,
     pub root_disk_gib: Option<usize>,
-    pub details: BTreeMap<String, String>,
     /// Names of its affinity and security groups.
     pub groups: Vec<String>,
 }

@@ -17,8 +17,9 @@ use crate::guests::Kubelets;
 use crate::kubernetes::install;
 use crate::operator::Launch;
 use crate::{
-    Call, Cloud, Cluster, ControlPlane, Guest, Guests, Kind, Object, OpenStack, Operator, Output,
-    Proxy, Resource, Server, State, command, documents, eventually, program, unique, until,
+    Call, Cloud, CloudStack, Cluster, ControlPlane, Guest, Guests, Kind, Object, OpenStack,
+    Operator, Output, Proxy, Resource, Server, State, command, documents, eventually, program,
+    unique, until,
 };
 
 pub struct Bed {
@@ -83,6 +84,10 @@ impl Bed {
     }
 
     pub fn openstack(&self) -> &OpenStack {
+        self.cloud_as()
+    }
+
+    pub fn cloudstack(&self) -> &CloudStack {
         self.cloud_as()
     }
 

@@ -1,0 +1,10 @@
+//! What is CloudStack's own. Scenarios that fit every cloud run on it from their own modules.
+
+mod machines;
+mod nodes;
+
+use testbed::{Platform, Scenario};
+
+fn scenario() -> Scenario {
+    crate::scenario().on(Platform::CloudStack)
+}
