@@ -71,15 +71,9 @@ async fn lose(bed: &Bed, provider: Value, kinds: &[&str]) {
         "",
         "the grace period spares it"
     );
-    assert_eq!(
-        orphans(bed, &["--grace=0", "-o=json"], "").await.code,
-        Some(1)
-    );
-    let listed: Value = orphans(bed, &["--grace=0", "-o=json"], "")
-        .await
-        .stdout
-        .parse()
-        .unwrap();
+    let listing = orphans(bed, &["--grace=0", "-o=json"], "").await;
+    assert_eq!(listing.code, Some(1));
+    let listed: Value = listing.stdout.parse().unwrap();
     let listed = listed
         .items("/orphans")
         .iter()
@@ -125,11 +119,12 @@ fn core_a_stripped_machine_shows_with_all_its_resources() {
             "trunk": true,
             "rootVolume": {"diskSize": 1},
             "floatingIPNetwork": "public",
+            "loadBalancerPools": [{"name": "api-pool", "protocolPort": 6443}],
         });
         lose(
             bed,
             provider,
-            &["floating IP", "port", "server", "trunk", "volume"],
+            &["floating IP", "member", "port", "server", "trunk", "volume"],
         )
         .await;
     });
