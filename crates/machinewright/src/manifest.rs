@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::rc::Rc;
 
 use api::document::{self, Document};
 use api::{Machine, MachineSet, lenient};
@@ -37,14 +37,14 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 /// One object of a file, on its own or from a list.
 pub(crate) struct Object {
     pub(crate) value: Value,
-    document: Arc<Document>,
+    document: Rc<Document>,
     /// Where in its document it is.
     prefix: String,
 }
 
 /// The objects of `document`, with lists of any form unpacked.
 pub(crate) fn objects(document: Document) -> Vec<Object> {
-    fn unpack(value: &Value, prefix: String, document: &Arc<Document>, objects: &mut Vec<Object>) {
+    fn unpack(value: &Value, prefix: String, document: &Rc<Document>, objects: &mut Vec<Object>) {
         let is_list = text(value, "kind").is_empty() || text(value, "kind").ends_with("List");
         match (value, field(value, "items")) {
             (Value::Array(items), _) => {
@@ -58,12 +58,12 @@ pub(crate) fn objects(document: Document) -> Vec<Object> {
             (Value::Null, _) => {}
             _ => objects.push(Object {
                 value: value.clone(),
-                document: Arc::clone(document),
+                document: Rc::clone(document),
                 prefix,
             }),
         }
     }
-    let document = Arc::new(document);
+    let document = Rc::new(document);
     let mut objects = Vec::new();
     unpack(&document.value, String::new(), &document, &mut objects);
     objects
