@@ -30,7 +30,8 @@ impl Filter {
     }
 
     pub(super) fn query(&self) -> impl Iterator<Item = (&str, String)> {
-        self.terms.iter().map(|(key, value)| (*key, value.clone()))
+        let terms = self.terms.iter().unique();
+        terms.map(|(key, value)| (*key, value.clone()))
     }
 
     pub(super) fn admits(&self, item: &Value) -> bool {
