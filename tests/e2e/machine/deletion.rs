@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testbed::{Bed, Call, Json, Method, Pattern, Refusal, json};
+use testbed::{Bed, Call, Guest, Json, Method, Pattern, Refusal, json};
 
 use super::{goes_without_trace, running, writes};
 use crate::scenario;
@@ -24,6 +24,8 @@ async fn core_a_booting_machine_is_deleted(bed: &Bed) {
 }
 
 async fn a_create_in_flight_is_awaited_and_undone(bed: &Bed) {
+    // A simulated guest could still be registering after its short-lived server has gone.
+    bed.guests.set(&bed.id, Guest::Absent);
     bed.proxy.boot_time(Duration::MAX);
     let held = bed.proxy.on(Call::CreateServer).hold_request();
     let machine = bed.machine("worker").await;
