@@ -7,8 +7,8 @@ use cloud::{Census, Credentials, Error, Mark, Marked, Result, unless_gone};
 
 use crate::OpenStack;
 use crate::client::network::Port;
-use crate::client::{Filter, Session, code};
-use crate::provider::instance;
+use crate::client::{Filter, Session};
+use crate::provider::{instance, is_denied};
 
 const MEMBER: &str = "member";
 const FLOATING_IP: &str = "floating IP";
@@ -87,9 +87,7 @@ impl Census for OpenStack {
 /// Octavia and Cinder are optional, and so is the right to use them.
 fn if_offered<T: Default>(result: Result<T>) -> Result<T> {
     match result {
-        Err(error) if error.has_code(code::NO_SERVICE) || error.has_code(code::FORBIDDEN) => {
-            Ok(T::default())
-        }
+        Err(error) if is_denied(&error) => Ok(T::default()),
         other => other,
     }
 }

@@ -123,8 +123,8 @@ impl Balancers {
     }
 }
 
-/// The cloud has no Octavia, or not for these credentials.
-pub(super) fn is_denied(error: &Error) -> bool {
+/// The cloud lacks the service, or these credentials may not use it.
+pub(crate) fn is_denied(error: &Error) -> bool {
     error.has_code(code::NO_SERVICE) || error.has_code(code::FORBIDDEN)
 }
 

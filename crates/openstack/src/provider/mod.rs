@@ -27,6 +27,7 @@ use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(crate) use self::balancers::is_denied;
 use self::decide::{Outcome, Situation};
 use self::execute::{Effects, Executor};
 use self::facts::Facts;
