@@ -1,14 +1,17 @@
 //! Keystone: logins, tokens, the catalog, application credentials and trusts.
 
-use std::collections::HashMap;
+mod routes;
+
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub(super) use self::routes::route;
 use super::Service;
 use super::cloud::Cloud;
 use super::document::{Document, new_id, same_text};
-use super::http::{Answer, Refusal, Reply, Request, empty, reply, require};
+use super::http::{Answer, Refusal, Reply, Request, require};
 
 pub(super) const REGION: &str = "RegionOne";
 
@@ -55,6 +58,8 @@ pub(super) struct Keystone {
     pub tokens: HashMap<String, Token>,
     /// By ID: the trustee, in the trustor's project.
     trusts: HashMap<String, Caller>,
+    /// User and project of the memberships that an administrator added.
+    grants: HashSet<(String, String)>,
 }
 
 impl Keystone {
@@ -186,10 +191,10 @@ impl Keystone {
         } else {
             self.trusts.get(scope.at("OS-TRUST:trust").text("id"))
         };
-        caller
-            .filter(|caller| caller.user == user)
-            .cloned()
-            .ok_or_else(Refusal::unauthorized)
+        let granted = |caller: &Caller| self.grants.contains(&(user.to_owned(), caller.project.clone()));
+        let caller = caller.filter(|caller| caller.user == user || granted(caller));
+        let caller = caller.ok_or_else(Refusal::unauthorized)?;
+        Ok(Caller { user: user.to_owned(), ..caller.clone() })
     }
 }
 
@@ -317,56 +322,3 @@ fn catalog(cloud: &Cloud, origin: &str, project: &str) -> Value {
     Service::ALL.into_iter().filter(listed).map(entry).collect()
 }
 
-pub(super) fn route(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Answer {
-    let caller = &request.caller;
-    let subject = request.header("x-subject-token").unwrap_or_default();
-    let unknown = || Refusal::new(404, "Could not recognize Fernet token");
-    match (request.method.as_str(), path) {
-        ("GET", ["auth", "tokens"]) => {
-            let token = cloud.keystone.tokens.get(subject).ok_or_else(unknown)?;
-            reply(200, json!({"token": describe(cloud, request, token)}))
-        }
-        ("DELETE", ["auth", "tokens"]) => {
-            cloud.keystone.tokens.remove(subject).ok_or_else(unknown)?;
-            empty(204)
-        }
-        ("GET", ["auth", "catalog"]) => reply(
-            200,
-            json!({"catalog": catalog(cloud, &request.origin, &caller.project)}),
-        ),
-        ("GET", ["projects"]) => {
-            require!(
-                caller.admin,
-                403,
-                "You are not authorized to perform the requested action."
-            );
-            let projects: Value = (cloud.keystone.accounts.iter())
-                .map(|account| json!({"id": account.member.project, "name": account.name}))
-                .filter(|it| {
-                    request
-                        .parameter("name")
-                        .is_none_or(|name| it.matches("name", name))
-                })
-                .collect();
-            reply(200, json!({"projects": projects}))
-        }
-        ("POST", ["users", user, "application_credentials"]) if *user == caller.user => {
-            let asked = request.payload("application_credential")?;
-            let name = asked.text("name");
-            let secret = asked
-                .at("secret")
-                .as_str()
-                .map_or_else(hex_id, str::to_owned);
-            let id = cloud.keystone.add_credential(caller.clone(), name, &secret);
-            reply(
-                201,
-                json!({"application_credential": {"id": id, "name": name, "secret": secret}}),
-            )
-        }
-        ("DELETE", ["users", user, "application_credentials", id]) if *user == caller.user => {
-            cloud.keystone.revoke_credential(id);
-            empty(204)
-        }
-        _ => Err(Refusal::no_route()),
-    }
-}
