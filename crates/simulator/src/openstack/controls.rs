@@ -193,7 +193,7 @@ impl OpenStack {
         let found = cloud.nova.zones.get_mut(zone);
         found
             .ok_or_else(|| Rejected(format!("no zone is named {zone}")))?
-            .capacity = servers;
+            .capacity = servers.map(|servers| servers.try_into().unwrap_or(i64::MAX));
         Ok(())
     }
 

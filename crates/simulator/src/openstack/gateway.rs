@@ -214,6 +214,15 @@ fn discover(cloud: &Cloud, service: Service, request: &Request, path: &[&str]) -
 }
 
 fn microversion(request: &Request, name: &str, major: u32, min: u32, max: u32) -> Answer<u32> {
+    // Unlike Nova, Cinder takes offence at a version that is meant for another service.
+    require!(
+        name != "volume"
+            || request
+                .header("openstack-api-version")
+                .is_none_or(|it| it.contains(name)),
+        400,
+        "The server could not comply with the request since it is either malformed or otherwise incorrect."
+    );
     let standard = request
         .header("openstack-api-version")
         .and_then(|v| v.strip_prefix(name));

@@ -20,6 +20,8 @@ mod nova;
 mod octavia;
 mod options;
 mod seed;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;

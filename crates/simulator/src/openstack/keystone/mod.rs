@@ -191,10 +191,16 @@ impl Keystone {
         } else {
             self.trusts.get(scope.at("OS-TRUST:trust").text("id"))
         };
-        let granted = |caller: &Caller| self.grants.contains(&(user.to_owned(), caller.project.clone()));
+        let granted = |caller: &Caller| {
+            self.grants
+                .contains(&(user.to_owned(), caller.project.clone()))
+        };
         let caller = caller.filter(|caller| caller.user == user || granted(caller));
         let caller = caller.ok_or_else(Refusal::unauthorized)?;
-        Ok(Caller { user: user.to_owned(), ..caller.clone() })
+        Ok(Caller {
+            user: user.to_owned(),
+            ..caller.clone()
+        })
     }
 }
 
@@ -321,4 +327,3 @@ fn catalog(cloud: &Cloud, origin: &str, project: &str) -> Value {
     let listed = |service: &Service| !cloud.options.missing_services.contains(service);
     Service::ALL.into_iter().filter(listed).map(entry).collect()
 }
-

@@ -48,13 +48,21 @@ pub(in crate::openstack) fn route(cloud: &mut Cloud, request: &Request, path: &[
 
 /// Enough for a test to get a project of its own.
 fn administer(keystone: &mut Keystone, request: &Request, path: &[&str]) -> Answer {
-    require!(request.caller.admin, 403, "You are not authorized to perform the requested action.");
+    require!(
+        request.caller.admin,
+        403,
+        "You are not authorized to perform the requested action."
+    );
     match (request.method.as_str(), path) {
         ("GET", ["roles"]) => reply(200, json!({"roles": [{"id": "member", "name": "member"}]})),
         ("GET", ["projects"]) => {
             let projects: Value = (keystone.accounts.iter())
                 .map(|account| json!({"id": account.member.project, "name": account.name}))
-                .filter(|it| request.parameters("name").all(|name| it.matches("name", name)))
+                .filter(|it| {
+                    request
+                        .parameters("name")
+                        .all(|name| it.matches("name", name))
+                })
                 .collect();
             reply(200, json!({"projects": projects}))
         }
@@ -64,12 +72,18 @@ fn administer(keystone: &mut Keystone, request: &Request, path: &[&str]) -> Answ
             reply(201, json!({"project": {"id": id, "name": name}}))
         }
         ("PUT", ["projects", project, "users", user, "roles", _]) => {
-            keystone.grants.insert(((*user).to_owned(), (*project).to_owned()));
+            keystone
+                .grants
+                .insert(((*user).to_owned(), (*project).to_owned()));
             empty(204)
         }
         ("DELETE", ["projects", id]) => {
-            keystone.accounts.retain(|account| account.member.project != *id);
-            keystone.tokens.retain(|_, token| token.caller.project != *id);
+            keystone
+                .accounts
+                .retain(|account| account.member.project != *id);
+            keystone
+                .tokens
+                .retain(|_, token| token.caller.project != *id);
             empty(204)
         }
         _ => Err(Refusal::no_route()),

@@ -3,6 +3,7 @@
 mod addresses;
 mod floating;
 mod kind;
+mod list;
 mod ports;
 mod topology;
 mod trunks;
@@ -16,7 +17,7 @@ use self::addresses::Pool;
 pub(super) use self::kind::Kind;
 pub(super) use self::ports::bind;
 pub(super) use self::topology::add_router_interface;
-use super::cloud::{Cloud, count};
+use super::cloud::Cloud;
 use super::document::{Document, Table, given_or_new_id, keys, unstorable, utc};
 use super::http::{Answer, Refusal, Request, empty, reply, require};
 use super::keystone::Caller;
@@ -26,6 +27,8 @@ pub(super) struct Neutron {
     tables: BTreeMap<Kind, Table>,
     /// By subnet.
     pools: HashMap<String, Pool>,
+    /// How many resources there are, by project and kind.
+    used: BTreeMap<(String, Kind), i64>,
 }
 
 impl Neutron {
@@ -46,6 +49,33 @@ impl Neutron {
     pub(super) fn bound_port(&self, id: &str, server: &str) -> Option<&Value> {
         self.get(Kind::Port, id)
             .filter(|port| port.text("device_id") == server)
+    }
+
+    fn insert(&mut self, kind: Kind, document: Value) {
+        *self
+            .used
+            .entry((document.text("project_id").to_owned(), kind))
+            .or_default() += 1;
+        self.tables
+            .entry(kind)
+            .or_default()
+            .insert(document.text("id").to_owned(), document);
+    }
+
+    fn forget(&mut self, kind: Kind, id: &str) {
+        if let Some(document) = self.tables.entry(kind).or_default().remove(id) {
+            *self
+                .used
+                .entry((document.text("project_id").to_owned(), kind))
+                .or_default() -= 1;
+        }
+    }
+
+    fn used(&self, project: &str, kind: Kind) -> i64 {
+        self.used
+            .get(&(project.to_owned(), kind))
+            .copied()
+            .unwrap_or_default()
     }
 
     fn having<'a>(
@@ -99,7 +129,7 @@ pub(super) fn route(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Answ
         (_, [collection, rest @ ..]) => {
             let kind = Kind::of_collection(collection).ok_or_else(Refusal::no_route)?;
             match (request.method.as_str(), rest) {
-                ("GET", []) => list(cloud, request, kind),
+                ("GET", []) => list::list(cloud, request, kind),
                 ("POST", []) => create(cloud, request, kind),
                 (_, [id, rest @ ..]) => member(cloud, request, kind, id, rest),
                 _ => Err(Refusal::no_route()),
@@ -169,48 +199,6 @@ fn show(cloud: &Cloud, status: u16, kind: Kind, id: &str) -> Answer {
     )
 }
 
-fn list(cloud: &Cloud, request: &Request, kind: Kind) -> Answer {
-    let filters = request
-        .filters()
-        .filter(|key| !key.contains("tags"))
-        .unique()
-        .collect_vec();
-    if let Some(key) = filters.iter().find(|key| !kind.filters_by(key)) {
-        return Err(Refusal::invalid(format!(
-            "['{key}'] is invalid attribute for filtering"
-        )));
-    }
-    if let Some(marker) = request.parameter("marker") {
-        cloud.neutron.find(kind, &request.caller, marker)?;
-    }
-    let selects = |document: &Value, key: &str| match key {
-        "fixed_ips" => request
-            .parameters(key)
-            .filter_map(|it| it.split_once('='))
-            .all(|(part, wanted)| {
-                document
-                    .list(key)
-                    .iter()
-                    .any(|fixed| fixed.matches(part, wanted))
-            }),
-        _ => request
-            .parameters(key)
-            .any(|wanted| document.matches(key, wanted)),
-    };
-    let documents = (cloud.neutron.all(kind))
-        .filter(|document| filters.iter().all(|key| selects(document, key)))
-        .filter(|document| visible(document, &request.caller))
-        .filter(|document| request.is_past_marker(document.text("id")))
-        .filter(|document| request.selects_tags(&document.texts("tags")));
-    let mut page = request.page(documents.cloned(), cloud.page_size(usize::MAX));
-    if request.parameter("fields").is_some() {
-        for fields in page.items.iter_mut().filter_map(Value::as_object_mut) {
-            fields.retain(|key, _| request.parameters("fields").contains(key.as_str()));
-        }
-    }
-    page.reply(&kind.plural(), request)
-}
-
 fn create(cloud: &mut Cloud, request: &Request, kind: Kind) -> Answer {
     if kind == Kind::Port && request.body.has("ports") {
         return ports::create_several(cloud, request);
@@ -269,7 +257,7 @@ pub(super) fn add(cloud: &mut Cloud, kind: Kind, owner: &Caller, asked: &Value) 
     check_texts(asked)?;
     check_tags(&asked.texts("tags"))?;
     let (resource, project) = (kind.singular(), &owner.project);
-    let total = count(cloud.neutron.having(kind, "project_id", project)) + 1;
+    let total = cloud.neutron.used(project, kind) + 1;
     require!(
         cloud.quotas.allows(project, resource, total),
         409,
@@ -301,12 +289,7 @@ pub(super) fn add(cloud: &mut Cloud, kind: Kind, owner: &Caller, asked: &Value) 
     document.set("revision_number", 1);
     document.set("created_at", utc(cloud.now));
     document.set("updated_at", utc(cloud.now));
-    cloud
-        .neutron
-        .tables
-        .entry(kind)
-        .or_default()
-        .insert(id.clone(), document);
+    cloud.neutron.insert(kind, document);
     Ok(id)
 }
 
@@ -362,7 +345,7 @@ pub(super) fn remove(cloud: &mut Cloud, kind: Kind, id: &str) -> Answer<()> {
         Kind::FloatingIp => floating::unmake(&mut cloud.neutron, &document),
         _ => topology::unmake(cloud, kind, &document)?,
     }
-    cloud.neutron.tables.entry(kind).or_default().remove(id);
+    cloud.neutron.forget(kind, id);
     Ok(())
 }
 
@@ -426,7 +409,7 @@ fn quota_details(cloud: &Cloud, request: &Request, project: &str) -> Answer {
     require!(request.caller.may_see(project), forbidden("get_quota"));
     let details = Kind::ALL.map(|kind| {
         let limit = cloud.quotas.limit(project, kind.singular());
-        let used = count(cloud.neutron.having(kind, "project_id", project));
+        let used = cloud.neutron.used(project, kind);
         (
             kind.singular(),
             json!({"limit": limit, "used": used, "reserved": 0}),

@@ -81,12 +81,8 @@ pub(super) fn create_several(cloud: &mut Cloud, request: &Request) -> Answer {
         match accept(cloud, &request.caller, Kind::Port, asked) {
             Ok(id) => made.push(id),
             Err(refusal) => {
-                cloud
-                    .neutron
-                    .tables
-                    .entry(Kind::Port)
-                    .or_default()
-                    .retain(|id, _| !made.contains(id));
+                made.iter()
+                    .for_each(|id| cloud.neutron.forget(Kind::Port, id));
                 return Err(refusal);
             }
         }

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::Usage;
 use super::server::{Fault, Port, Server, Status};
 use crate::openstack::cinder;
 use crate::openstack::cloud::Cloud;
@@ -22,7 +21,7 @@ pub(super) fn start(cloud: &mut Cloud, server: Server) {
         .iter()
         .map(|tag| tag.to_lowercase())
         .all_unique();
-    cloud.nova.servers.insert(id.clone(), server);
+    cloud.nova.put(server);
     if hangs {
         return;
     }
@@ -68,10 +67,10 @@ fn advance(cloud: &mut Cloud, id: &str, step: fn(&mut Cloud, &mut Server) -> Ans
 
 /// Lends a server out of the table, so that `work` can change it along with the rest of the cloud.
 pub(super) fn change(cloud: &mut Cloud, id: &str, work: impl FnOnce(&mut Cloud, &mut Server)) {
-    if let Some((id, mut server)) = cloud.nova.servers.remove_entry(id) {
+    if let Some(mut server) = cloud.nova.take(id) {
         work(cloud, &mut server);
         server.updated = cloud.now;
-        cloud.nova.servers.insert(id, server);
+        cloud.nova.put(server);
     }
 }
 
@@ -81,12 +80,7 @@ fn schedule(cloud: &mut Cloud, server: &mut Server) -> Answer<()> {
     let (zone, host) = place(cloud, server).ok_or_else(|| Refusal::new(500, no_host))?;
     // The second look at the quota counts rivals that the first did not, so they all fail.
     let project = &server.owner.project;
-    let rivals = Usage::of(
-        cloud
-            .nova
-            .live()
-            .filter(|other| other.owner.project == *project),
-    );
+    let rivals = cloud.nova.ledger.accepted(project);
     if let Some(excess) = rivals.excess(cloud, project, &server.flavor) {
         return Err(Refusal::new(413, excess));
     }
@@ -105,8 +99,7 @@ fn schedule(cloud: &mut Cloud, server: &mut Server) -> Answer<()> {
 fn place(cloud: &Cloud, server: &Server) -> Option<(String, String)> {
     let nova = &cloud.nova;
     let has_gpu = |server: &Server| server.flavor.extra_specs.contains_key("resources:VGPU");
-    let load = nova.live().filter_map(|other| other.host.as_ref()).counts();
-    let load = |host: &String| load.get(host).copied().unwrap_or_default();
+    let load = |host: &String| nova.ledger.load(host);
     let group = server
         .group
         .as_deref()
@@ -131,7 +124,7 @@ fn place(cloud: &Cloud, server: &Server) -> Option<(String, String)> {
         .filter(|(name, _)| server.zone.as_ref().is_none_or(|wanted| wanted == *name))
         .filter(|(_, zone)| {
             zone.capacity
-                .is_none_or(|most| zone.hosts.iter().map(load).sum::<usize>() < most)
+                .is_none_or(|most| zone.hosts.iter().map(load).sum::<i64>() < most)
         })
         .flat_map(|(name, zone)| zone.hosts.iter().map(move |host| (name, host)))
         .filter(|(_, host)| server.flavor.vcpus <= HOST_VCPUS && obeys_group(host))

@@ -62,7 +62,12 @@ pub(super) fn create(cloud: &mut Cloud, request: &Request) -> Answer {
             .is_some_and(|group| group.project == *project);
         require!(found, 400, "Instance group {id} could not be found.");
     }
-    if let Some(excess) = cloud.nova.usage(project).excess(cloud, project, &flavor) {
+    if let Some(excess) = cloud
+        .nova
+        .ledger
+        .scheduled(project)
+        .excess(cloud, project, &flavor)
+    {
         return Err(Refusal::new(403, excess));
     }
 
@@ -149,6 +154,12 @@ fn check_disks(cloud: &Cloud, request: &Request, asked: &Value, flavor: &Flavor)
         "" => require!(devices.iter().any(boots), 400, "Missing imageRef attribute"),
         image => check_image(cloud, image, flavor, flavor.disk, "Flavor's disk")?,
     }
+    require!(
+        devices.is_empty() || devices.iter().any(boots),
+        400,
+        "Block Device Mapping is Invalid: Boot sequence for the instance and image/block device \
+         mapping combination is not valid."
+    );
     let mut ephemeral = 0;
     for device in devices {
         let (id, size) = (
@@ -160,13 +171,8 @@ fn check_disks(cloud: &Cloud, request: &Request, asked: &Value, flavor: &Flavor)
             ("blank", "local") => ephemeral += size,
             ("volume", _) => {
                 let volume = cloud.cinder.volume(&request.caller, id).map_err(|_| {
-                    let problem = if boots(device) {
-                        "could not be found"
-                    } else {
-                        "failed to get volume"
-                    };
                     Refusal::invalid(format!(
-                        "Block Device Mapping is Invalid: Volume {id} {problem}."
+                        "Block Device Mapping is Invalid: failed to get volume {id}."
                     ))
                 })?;
                 require!(

@@ -3,6 +3,7 @@
 mod build;
 mod create;
 mod groups;
+mod ledger;
 mod read;
 mod schema;
 mod server;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::build::release_builds;
 use self::groups::Group;
+use self::ledger::Ledger;
 pub(super) use self::read::summaries;
 use self::server::Server;
 use super::Flavor;
@@ -43,11 +45,12 @@ pub(super) struct Nova {
     pub held: Option<Vec<String>>,
     pub next_faults: VecDeque<String>,
     groups: BTreeMap<String, Group>,
+    ledger: Ledger,
 }
 
 pub(super) struct Zone {
     pub hosts: Vec<String>,
-    pub capacity: Option<usize>,
+    pub capacity: Option<i64>,
 }
 
 impl Nova {
@@ -55,44 +58,16 @@ impl Nova {
         self.servers.values().filter(|server| server.exists())
     }
 
-    /// What a project uses. Servers that wait for the scheduler do not count yet.
-    fn usage(&self, project: &str) -> Usage {
-        Usage::of(
-            self.live()
-                .filter(|server| server.scheduled && server.owner.project == project),
-        )
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    instances: i64,
-    cores: i64,
-    ram: i64,
-}
-
-impl Usage {
-    fn of<'a>(servers: impl Iterator<Item = &'a Server>) -> Self {
-        servers.fold(Self::default(), |sum, server| Self {
-            instances: sum.instances + 1,
-            cores: sum.cores + server.flavor.vcpus,
-            ram: sum.ram + server.flavor.ram,
-        })
+    /// Every change to a server passes through `take` and `put`, which keep the ledger.
+    fn take(&mut self, id: &str) -> Option<Server> {
+        self.servers
+            .remove(id)
+            .inspect(|server| self.ledger.book(server, -1))
     }
 
-    /// Nova's complaint, if one more server of this flavor does not fit.
-    fn excess(self, cloud: &Cloud, project: &str, flavor: &Flavor) -> Option<String> {
-        let needs = [
-            ("instances", 1, self.instances),
-            ("cores", flavor.vcpus, self.cores),
-            ("ram", flavor.ram, self.ram),
-        ];
-        let (name, asked, used) = (needs.into_iter())
-            .find(|(name, asked, used)| !cloud.quotas.allows(project, name, used + asked))?;
-        let limit = cloud.quotas.limit(project, name);
-        Some(format!(
-            "Quota exceeded for {name}: Requested {asked}, but already used {used} of {limit} {name}"
-        ))
+    fn put(&mut self, server: Server) {
+        self.ledger.book(&server, 1);
+        self.servers.insert(server.id.clone(), server);
     }
 }
 
@@ -133,7 +108,7 @@ pub(super) fn zones<'a>(names: impl Iterator<Item = &'a String>) -> Answer {
 
 fn limits(cloud: &Cloud, project: &str) -> Answer {
     let limit = |resource| cloud.quotas.limit(project, resource);
-    let used = cloud.nova.usage(project);
+    let used = cloud.nova.ledger.scheduled(project);
     let absolute = json!({
         "maxTotalInstances": limit("instances"),
         "maxTotalCores": limit("cores"),

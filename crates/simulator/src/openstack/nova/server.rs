@@ -138,12 +138,12 @@ pub(super) fn route(cloud: &mut Cloud, request: &Request, id: &str, path: &[&str
     if method == "GET" {
         return read::one(cloud, request, server, path);
     }
-    let (id, mut server) = cloud.nova.servers.remove_entry(id).ok_or_else(missing)?;
+    let mut server = cloud.nova.take(id).ok_or_else(missing)?;
     let answer = write(cloud, request, &mut server, path);
     if answer.is_ok() && path.first() != Some(&"tags") {
         server.updated = cloud.now;
     }
-    cloud.nova.servers.insert(id, server);
+    cloud.nova.put(server);
     answer
 }
 

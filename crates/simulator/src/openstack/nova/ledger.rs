@@ -1,0 +1,74 @@
+//! Running totals, so that a create costs the same among thousands of servers.
+
+use std::collections::HashMap;
+
+use super::server::Server;
+use crate::openstack::Flavor;
+use crate::openstack::cloud::Cloud;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    accepted: HashMap<String, Usage>,
+    scheduled: HashMap<String, Usage>,
+    load: HashMap<String, i64>,
+}
+
+impl Ledger {
+    /// Enters a server with the sign 1, and strikes it out with -1.
+    pub(super) fn book(&mut self, server: &Server, sign: i64) {
+        let add = |totals: &mut HashMap<String, Usage>| {
+            let usage = totals.entry(server.owner.project.clone()).or_default();
+            usage.instances += sign;
+            usage.cores += sign * server.flavor.vcpus;
+            usage.ram += sign * server.flavor.ram;
+        };
+        if server.exists() {
+            add(&mut self.accepted);
+        }
+        if server.exists() && server.scheduled {
+            add(&mut self.scheduled);
+        }
+        if let Some(host) = &server.host {
+            *self.load.entry(host.clone()).or_default() += sign;
+        }
+    }
+
+    /// What a project uses as far as `/limits` and a create request can tell.
+    pub(super) fn scheduled(&self, project: &str) -> Usage {
+        self.scheduled.get(project).copied().unwrap_or_default()
+    }
+
+    /// The same, and the servers that still wait for the scheduler.
+    pub(super) fn accepted(&self, project: &str) -> Usage {
+        self.accepted.get(project).copied().unwrap_or_default()
+    }
+
+    /// How many servers a host has.
+    pub(super) fn load(&self, host: &str) -> i64 {
+        self.load.get(host).copied().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub instances: i64,
+    pub cores: i64,
+    pub ram: i64,
+}
+
+impl Usage {
+    /// Nova's complaint, if one more server of this flavor does not fit.
+    pub(super) fn excess(self, cloud: &Cloud, project: &str, flavor: &Flavor) -> Option<String> {
+        let needs = [
+            ("instances", 1, self.instances),
+            ("cores", flavor.vcpus, self.cores),
+            ("ram", flavor.ram, self.ram),
+        ];
+        let (name, asked, used) = (needs.into_iter())
+            .find(|(name, asked, used)| !cloud.quotas.allows(project, name, used + asked))?;
+        let limit = cloud.quotas.limit(project, name);
+        Some(format!(
+            "Quota exceeded for {name}: Requested {asked}, but already used {used} of {limit} {name}"
+        ))
+    }
+}
