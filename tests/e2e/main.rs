@@ -28,6 +28,7 @@ mod autoscaler;
 mod certificates;
 mod check;
 mod cloudstack;
+mod conformance;
 mod console;
 mod drain;
 mod examples;

@@ -84,6 +84,11 @@ impl OpenStack {
         log_in(self.simulator.clone(), "admin").await
     }
 
+    /// The `auth` section of a cloud of `clouds.yaml`, which leads past the proxy.
+    pub fn auth(&self, cloud: &str) -> Value {
+        clouds(self.simulator.as_deref())[cloud]["auth"].take()
+    }
+
     /// The `clouds.yaml` of the credentials Secret: `openstack`, `appcred` and `tight`, by way of
     /// the proxy.
     pub fn clouds_yaml(&self) -> Value {

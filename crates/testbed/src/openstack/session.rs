@@ -26,7 +26,7 @@ struct Login {
 
 impl Session {
     /// Logs in with the `auth` section of a `clouds.yaml` entry that has a password.
-    pub(super) async fn open(auth: impl Fn() -> Value + Send + Sync + 'static) -> Self {
+    pub async fn open(auth: impl Fn() -> Value + Send + Sync + 'static) -> Self {
         let session = Self {
             http: http_client(),
             auth: Arc::new(auth),
@@ -67,12 +67,20 @@ impl Session {
         *self.login.lock() = Login { token, endpoints };
     }
 
-    /// Any request. Returns the status and the body.
-    pub async fn send(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
+    pub fn token(&self) -> String {
+        self.login.lock().token.clone()
+    }
+
+    pub fn url(&self, path: &str) -> String {
         let (service, rest) = path.split_once('/').expect("SERVICE/PATH");
         let endpoint = self.login.lock().endpoints.get(service).cloned();
         let endpoint = endpoint.unwrap_or_else(|| panic!("the catalog has no {service}"));
-        let url = format!("{endpoint}/{rest}");
+        format!("{endpoint}/{rest}")
+    }
+
+    /// Any request. Returns the status and the body.
+    pub async fn send(&self, method: Method, path: &str, body: Value) -> (u16, Value) {
+        let url = self.url(path);
         match self.exchange(method.clone(), &url, &body).await {
             (401, _) => {
                 self.log_in().await;
@@ -83,11 +91,10 @@ impl Session {
     }
 
     async fn exchange(&self, method: Method, url: &str, body: &Value) -> (u16, Value) {
-        let token = self.login.lock().token.clone();
         let mut request = (self.http.request(method, url))
             .header("accept", "application/json")
-            .header("x-auth-token", token)
-            .header("x-openstack-nova-api-version", "2.60");
+            .header("x-auth-token", self.token())
+            .header("x-openstack-nova-api-version", "2.52");
 
         if !body.is_null() {
             request = request.json(body);
