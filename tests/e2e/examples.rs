@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use testbed::{Bed, Json, Object, Value, json};
 
+use crate::resources::addresses;
 use crate::scenario;
 
 async fn apply(bed: &Bed, file: &str) -> Object {
@@ -17,13 +18,6 @@ async fn port(bed: &Bed, machine: &Object, suffix: &str) -> Value {
 async fn remove(bed: &Bed, machine: Object) {
     machine.remove().await;
     bed.assert_nothing_left().await;
-}
-
-fn addresses<'a>(machine: &'a Value, kind: &str) -> Vec<&'a str> {
-    let all = machine.items("/status/addresses").iter();
-    all.filter(|address| address["type"] == kind)
-        .map(|address| address.text("/address"))
-        .collect()
 }
 
 #[test]

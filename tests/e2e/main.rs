@@ -42,6 +42,7 @@ mod process;
 mod proxy_variables;
 mod quota;
 mod replicas;
+mod resources;
 mod user_data;
 
 fn scenario() -> testbed::Scenario {
