@@ -30,7 +30,12 @@ async fn passes_through_each_phase(bed: &Bed) {
 async fn is_quiet_at_rest(bed: &Bed) {
     let (machine, _) = running(bed, "worker").await;
     machine.condition("InstanceReady", "True").await;
-    bed.let_operator_look().await;
+    testbed::until("only lists are asked for", async || {
+        let reads = bed.proxy.count(Call::ReadServer);
+        bed.let_operator_look().await;
+        bed.proxy.count(Call::ReadServer) == reads
+    })
+    .await;
     let before = (machine.get().await, writes(bed));
 
     bed.operator.restart().await;

@@ -86,6 +86,9 @@ impl<'a> Pass<'a> {
                 work,
             } = decision;
             let Some(work) = work else {
+                // Else a record that has returned to its base would be put back for ever.
+                let superseded = memory.unsaved.take().zip(record.clone());
+                memory.unsaved = superseded.map(|(old, record)| Unsaved { record, ..old });
                 self.stored.record = record;
                 return self.conclude(report).await;
             };
