@@ -71,9 +71,8 @@ async fn core_the_node_follows_the_machines_spec(bed: &Bed) {
 
 async fn a_regional_providerid_links_and_is_reported(bed: &Bed) {
     bed.guests.shape(|node| {
-        let regional = node
-            .text("/spec/providerID")
-            .replace(":///", "://RegionOne/");
+        let parts: Vec<_> = node.text("/spec/providerID").split('/').collect();
+        let regional = format!("{}//RegionOne/{}", parts[0], parts[parts.len() - 1]);
         node["spec"]["providerID"] = regional.into();
     });
     let machine = bed.machine("worker").await;
