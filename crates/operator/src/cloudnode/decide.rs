@@ -1,6 +1,7 @@
 //! What becomes of a Node, given what the cloud said. No I/O.
 
 use api::labels;
+use api::names::UNINITIALIZED_TAINT;
 use cloud::{Error, Lookup, NodeInstance, Result};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
@@ -8,16 +9,15 @@ use kube::ResourceExt;
 use super::addresses;
 use crate::node;
 
-pub(super) const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub(super) const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The project or account in which the instance was last found. Absence counts only there.
 pub(super) const SEEN_IN: &str = "machinewright/seen-in";
 
-pub(super) struct Facts<'a> {
+pub(super) struct Facts {
     pub lookup: Lookup,
+    /// From DNS.
     pub host_names: Vec<String>,
-    /// Whether the instance of any Node was seen in a place.
-    pub has_nodes_in: &'a (dyn Fn(&str) -> bool + Sync),
+    pub has_machine: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -26,16 +26,23 @@ pub(super) enum Step {
     Delete,
 }
 
-pub(super) fn decide(node: &Node, facts: &Facts<'_>) -> Result<Step> {
+pub(super) fn decide(node: &Node, facts: &Facts) -> Result<Step> {
     let instance = match &facts.lookup {
         Lookup::Found(instance) => instance,
         Lookup::Missing { searched, named } => {
-            return missing(node, searched, named.as_deref(), facts);
+            return missing(node, searched, named.as_deref());
         }
     };
     let mut new = node.clone();
     if wants_addresses(node) {
-        addresses::set(&mut new, &instance.addresses, &facts.host_names)?;
+        // The kubelet asks for a certificate for each, and a Machine vouches for its own name only.
+        let own_name = [node.name_any()];
+        let host_names: &[_] = if facts.has_machine {
+            &own_name
+        } else {
+            &facts.host_names
+        };
+        addresses::set(&mut new, &instance.addresses, host_names)?;
     }
     if is_uninitialized(node) {
         initialize(&mut new, instance);
@@ -59,21 +66,14 @@ pub(super) fn decide(node: &Node, facts: &Facts<'_>) -> Result<Step> {
     Ok(Step::Write(Box::new(new)))
 }
 
-fn missing(
-    node: &Node,
-    searched: &[String],
-    named: Option<&str>,
-    facts: &Facts<'_>,
-) -> Result<Step> {
+fn missing(node: &Node, searched: &[String], named: Option<&str>) -> Result<Step> {
     if is_ready(node) {
         return Err(Error::waiting(
             "the Node is Ready, but the credentials show no instance for it",
         ));
     }
-    let is_definite = match seen_in(node).or(named) {
-        Some(place) => searched.iter().any(|searched| searched == place),
-        None => searched.iter().any(|place| (facts.has_nodes_in)(place)),
-    };
+    let home = seen_in(node).or(named);
+    let is_definite = home.is_some_and(|home| searched.iter().any(|place| place == home));
     is_definite.then_some(Step::Delete).ok_or_else(|| {
         Error::waiting(
             "the credentials show no instance for this Node, but may be for the wrong project; \
@@ -115,7 +115,7 @@ fn initialize(node: &mut Node, instance: &NodeInstance) {
                 .extend(keys.map(|key| (key.into(), value.clone())));
         }
     }
-    remove_taint(node, UNINITIALIZED);
+    remove_taint(node, UNINITIALIZED_TAINT);
 }
 
 pub(super) fn without_stale_taint(node: &Node) -> Node {
@@ -143,7 +143,7 @@ pub(super) fn wants_addresses(node: &Node) -> bool {
     is_uninitialized(node) || is_ready(node)
 }
 
-pub(super) fn seen_in(node: &Node) -> Option<&str> {
+fn seen_in(node: &Node) -> Option<&str> {
     node.annotations().get(SEEN_IN).map(String::as_str)
 }
 
@@ -152,7 +152,7 @@ pub(super) fn is_ready(node: &Node) -> bool {
 }
 
 pub(super) fn is_uninitialized(node: &Node) -> bool {
-    has_taint(node, UNINITIALIZED)
+    has_taint(node, UNINITIALIZED_TAINT)
 }
 
 fn has_taint(node: &Node, key: &str) -> bool {

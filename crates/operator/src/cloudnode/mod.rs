@@ -17,7 +17,9 @@ use kube::ResourceExt;
 
 use self::decide::{Facts, Step};
 use self::host_names::System;
-use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result, positive_duration};
+use crate::runtime::{
+    Context, Controller, Error, Index, Key, Next, Queue, Result, positive_duration,
+};
 use crate::{credentials, node};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -91,18 +93,18 @@ async fn reconcile(context: &Context, queue: &Queue, secret: &Key, node: &Node) 
 
     let settings = &context.settings.cloud_node;
     let lookup = look_up(context, queue, secret, node).await;
+    let has_machine = node
+        .annotations()
+        .contains_key(api::names::MACHINE_ANNOTATION)
+        || !context
+            .machines
+            .find(Index::Name, &node.name_any())
+            .is_empty();
     let host_names = match &lookup {
-        Ok(Lookup::Found(instance)) if decide::wants_addresses(node) => {
+        Ok(Lookup::Found(instance)) if decide::wants_addresses(node) && !has_machine => {
             host_names::confirmed(&System, &instance.addresses, settings.dns_timeout).await
         }
         _ => Vec::new(),
-    };
-    let has_nodes_in = |place: &str| {
-        context
-            .nodes
-            .list()
-            .iter()
-            .any(|other| decide::seen_in(other) == Some(place))
     };
     let step = lookup.and_then(|lookup| {
         decide::decide(
@@ -110,7 +112,7 @@ async fn reconcile(context: &Context, queue: &Queue, secret: &Key, node: &Node) 
             &Facts {
                 lookup,
                 host_names,
-                has_nodes_in: &has_nodes_in,
+                has_machine,
             },
         )
     });

@@ -1,9 +1,10 @@
+use api::names::UNINITIALIZED_TAINT;
 use cloud::{Address, NodeInstance};
 use itertools::Itertools;
 use serde_json::{Value, from_value, json};
 
 use super::addresses::PROVIDED_IP;
-use super::decide::{SEEN_IN, SHUTDOWN, UNINITIALIZED, decide, differ, without_stale_taint};
+use super::decide::{SEEN_IN, SHUTDOWN, decide, differ, without_stale_taint};
 use super::*;
 
 fn a_node(ready: &str, taints: &[&str], annotations: Value) -> Node {
@@ -45,7 +46,7 @@ fn written(node: &Node, instance: NodeInstance, host_names: &[&str]) -> cloud::R
         &Facts {
             lookup: Lookup::Found(instance),
             host_names,
-            has_nodes_in: &|_| true,
+            has_machine: false,
         },
     )? {
         Step::Write(new) => Ok(*new),
@@ -67,7 +68,7 @@ fn taints(node: &Node) -> Vec<&str> {
 #[test]
 fn a_node_is_initialized_once() {
     let new = written(
-        &a_node("False", &[UNINITIALIZED, "other"], json!({})),
+        &a_node("False", &[UNINITIALIZED_TAINT, "other"], json!({})),
         instance(),
         &[],
     )
@@ -115,12 +116,26 @@ fn addresses_follow_dns_and_the_kubelets_choice() {
     };
     assert!(
         written(
-            &a_node("True", &[UNINITIALIZED], json!({})),
+            &a_node("True", &[UNINITIALIZED_TAINT], json!({})),
             without_nic,
             &[]
         )
         .is_err()
     );
+}
+
+#[test]
+fn a_machines_node_gets_no_name_from_dns_and_loses_one_it_had() {
+    let named = written(&a_node("True", &[], json!({})), instance(), &["a"]).unwrap();
+    let facts = Facts {
+        lookup: Lookup::Found(instance()),
+        host_names: vec!["a".into()],
+        has_machine: true,
+    };
+    let Ok(Step::Write(new)) = decide(&named, &facts) else {
+        panic!("the instance exists");
+    };
+    assert_eq!(addresses(&new), "10.0.0.1 n 192.0.2.1 192.0.2.2");
 }
 
 #[test]
@@ -155,14 +170,13 @@ fn the_shutdown_taint_lasts_until_the_node_is_ready() {
 
 #[test]
 fn absence_counts_only_where_the_instance_belongs() {
-    for (ready, seen_in, named, neighbours_in, is_deleted) in [
-        ("Unknown", Some("home"), None, "", true),
-        ("False", None, Some("home"), "", true),
-        ("False", None, None, "home", true),
-        ("True", Some("home"), Some("home"), "home", false),
-        ("False", Some("elsewhere"), Some("home"), "home", false),
-        ("False", None, Some("elsewhere"), "home", false),
-        ("False", None, None, "elsewhere", false),
+    for (ready, seen_in, named, is_deleted) in [
+        ("Unknown", Some("home"), None, true),
+        ("False", None, Some("home"), true),
+        ("False", None, None, false),
+        ("True", Some("home"), Some("home"), false),
+        ("False", Some("elsewhere"), Some("home"), false),
+        ("False", None, Some("elsewhere"), false),
     ] {
         let node = a_node(
             ready,
@@ -176,7 +190,7 @@ fn absence_counts_only_where_the_instance_belongs() {
         let facts = Facts {
             lookup,
             host_names: Vec::new(),
-            has_nodes_in: &|place| place == neighbours_in,
+            has_machine: false,
         };
         assert_eq!(
             decide(&node, &facts).ok(),
