@@ -69,6 +69,26 @@ async fn core_the_node_follows_the_machines_spec(bed: &Bed) {
     assert_eq!(node.find().await, None);
 }
 
+#[test]
+fn an_invalid_label_does_not_cost_the_node_its_providerid() {
+    scenario().run(async |bed| {
+        bed.guests
+            .shape(|node| node["spec"]["providerID"] = Value::Null);
+        let spec = json!({"spec": {"metadata": {"labels": {"tier": "not a label value"}}}});
+        let machine = bed.machine("worker").with(spec).await;
+        machine.condition("NodeLinked", "InvalidNodeMetadata").await;
+        let node = bed.node(&machine).get().await;
+        assert_eq!(
+            node["spec"]["providerID"],
+            machine.get().await["spec"]["providerID"]
+        );
+        assert!(
+            node.annotation("machine.openshift.io/machine")
+                .ends_with(&machine.name)
+        );
+    });
+}
+
 async fn a_regional_providerid_links_and_is_reported(bed: &Bed) {
     bed.guests.shape(|node| {
         let parts: Vec<_> = node.text("/spec/providerID").split('/').collect();

@@ -112,6 +112,10 @@ impl Condition {
         self.status == ConditionStatus::True
     }
 
+    pub fn is_false(&self) -> bool {
+        self.status == ConditionStatus::False
+    }
+
     pub fn has_reason(&self, reason: &str) -> bool {
         self.reason.as_deref() == Some(reason)
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Machine;
+use crate::condition::INSTANCE_EXISTS;
 
 const VERSION: u32 = 1;
 
@@ -25,6 +26,9 @@ pub struct ProviderStatus {
     pub join_token: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_for_quota_since: Option<Timestamp>,
+    /// Unlike the time of the condition `InstanceExists`, an outage of the cloud does not move it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    server_first_seen: Option<Timestamp>,
     /// The provider's own, and versioned by it. Absent until it begins to make or adopt something.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<Value>,
@@ -77,9 +81,33 @@ impl ProviderStatus {
         }
     }
 
+    /// Keeps the time at which `machine` first showed its server. A new attempt starts afresh.
+    pub fn note_server(&mut self, machine: &Machine) {
+        let is_absent = machine
+            .condition(INSTANCE_EXISTS)
+            .is_some_and(|it| it.is_false());
+        let earlier = self
+            .server_first_seen
+            .filter(|_| !is_absent || machine.provider_id().is_some());
+        self.server_first_seen = earlier.or(exists_since(machine));
+    }
+
+    /// For another controller's Machine, the condition is all there is to go by.
+    pub fn server_first_seen(machine: &Machine) -> Option<Timestamp> {
+        let stored = Self::of(machine).ok().flatten();
+        stored
+            .and_then(|it| it.server_first_seen)
+            .or(exists_since(machine))
+    }
+
     pub fn to_value(&self) -> Value {
         serde_json::json!(self)
     }
+}
+
+fn exists_since(machine: &Machine) -> Option<Timestamp> {
+    let exists = machine.condition(INSTANCE_EXISTS).filter(|it| it.is_true());
+    exists.map(|it| it.last_transition_time)
 }
 
 #[cfg(test)]
@@ -101,7 +129,7 @@ mod tests {
             "version": 1, "machineUID": "u1", "kind": "OpenstackProviderSpec",
             "credentials": {"namespace": "n", "name": "s", "entry": "openstack"},
             "joinToken": "abcdef", "waitingForQuotaSince": "2026-01-02T03:04:05Z",
-            "record": {"version": 1},
+            "serverFirstSeen": "2026-01-02T03:04:06Z", "record": {"version": 1},
         });
         assert_eq!(read(stored.clone()).unwrap().unwrap().to_value(), stored);
     }

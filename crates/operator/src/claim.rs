@@ -2,12 +2,22 @@
 
 use api::{Machine, condition};
 use cloud::Reason;
+use k8s_openapi::api::core::v1::Node;
 
+use crate::node;
 use crate::runtime::Key;
 
 /// The Machine controller has found that the server is somebody else's.
 pub(crate) fn is_refused(machine: &Machine) -> bool {
     waits_for(machine, Reason::ClaimRefused)
+}
+
+/// Whether the link lets a Machine drain and delete this Node. One that has come to name another
+/// server is not the Machine's, unless it is the Machine's providerID that was edited.
+pub(crate) fn holds_by_link(machine: &Machine, node: &Node) -> bool {
+    node::is_linked_to(node, machine)
+        && (!node::is_on_other_server(node, machine)
+            || waits_for(machine, Reason::ProviderIDChanged))
 }
 
 /// Whether `other` has the better claim to the same server. This covers the time until the Machine

@@ -59,6 +59,24 @@ pub(crate) fn is_on_server_of(node: &Node, machine: &Machine) -> bool {
     server_id(node).is_some_and(|id| Some(id) == machine.server_id())
 }
 
+/// Whether both have a providerID, and for different servers.
+pub(crate) fn is_on_other_server(node: &Node, machine: &Machine) -> bool {
+    provider_id(node).is_some() && machine.server_id().is_some() && !is_on_server_of(node, machine)
+}
+
+pub(crate) fn has_first_address_of(machine: &Machine, node: &Node) -> bool {
+    let first = internal_ips(addresses(node)).next();
+    first.is_some_and(|first| internal_ips(machine.addresses()).any(|ip| ip == first))
+}
+
+/// For the Node that has the name in `nodeRef`: whether it is the linked one, or the same kubelet
+/// registered again and about to be linked.
+pub(crate) fn stands_for(node: &Node, machine: &Machine) -> bool {
+    is_linked_to(node, machine)
+        || is_on_server_of(node, machine)
+        || provider_id(node).is_none() && has_first_address_of(machine, node)
+}
+
 /// Whether this is the very object that `nodeRef` names, and not a later one of the same name.
 pub(crate) fn is_linked_to(node: &Node, machine: &Machine) -> bool {
     machine.node_ref().is_some_and(|link| {

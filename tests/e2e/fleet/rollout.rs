@@ -131,7 +131,7 @@ fn an_image_that_never_joins_stalls_until_the_rollout_is_called_off() {
             edit_provider_spec(&set, json!({"image": "rhcos"})).await;
             set.until("stalls", |set| {
                 let message = set.condition("UpToDate").text("/message");
-                message.contains("1 waiting to join. No Machine of this template has come up")
+                message.contains("1 waiting to join. A Machine of this template did not come up")
             })
             .await;
             let history = history.take(bed).await;
@@ -162,6 +162,8 @@ fn what_needs_no_new_server_replaces_nothing() {
         let harmless = json!({"flavor": "m1.small", "trunk": false, "fallbacks": [{"availabilityZone": "az2"}]});
         edit_provider_spec(&set, harmless).await;
         set.condition("UpToDate", "True").await;
+        let (template, members) = (set.get().await, set.machines().await);
+        assert_eq!(members[0]["spec"]["providerSpec"], template["spec"]["template"]["spec"]["providerSpec"]);
         let history = history.take(bed).await;
         assert_eq!((history.range(Json::is_deleting), history.distinct()), ((0, 0), 2));
     });

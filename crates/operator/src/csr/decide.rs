@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::{Machine, Phase, ProviderStatus, condition};
+use api::{Machine, Phase, ProviderStatus};
 use jiff::SignedDuration;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 
@@ -190,10 +190,7 @@ fn check_client(
             .map(|time| time.0)
             .unwrap_or_default()
     });
-    let exists = machine
-        .condition(condition::INSTANCE_EXISTS)
-        .filter(|it| it.is_true());
-    let up = exists.map_or(born, |it| it.last_transition_time);
+    let up = ProviderStatus::server_first_seen(machine).unwrap_or(born);
     require(born.duration_since(asked) <= CLOCK_SKEW, Refusal::TooEarly)?;
     require(
         asked <= up || asked.duration_since(up).unsigned_abs() <= facts.join_window,

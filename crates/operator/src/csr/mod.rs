@@ -15,6 +15,7 @@ use k8s_openapi::api::certificates::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use prometheus_client::metrics::gauge::Gauge;
 use tracing::{info, warn};
 
 use self::decide::{Facts, Purpose, decide};
@@ -24,6 +25,7 @@ use crate::runtime::{Context, Controller, Index, Key, Next, Queue, Result};
 pub(crate) async fn run(context: Arc<Context>) {
     let queue = Queue::new(Controller::Csr);
     context.csrs.on_change(queue.wake_changed());
+    count_pending(&context);
 
     // A request often comes before the Machine has its addresses or its Node.
     let csrs = context.csrs.clone();
@@ -45,6 +47,22 @@ pub(crate) async fn run(context: Arc<Context>) {
         }
     });
     queue.run(context, reconcile).await;
+}
+
+fn count_pending(context: &Context) {
+    let (pending, csrs) = (Gauge::<i64>::default(), context.csrs.clone());
+    let help = "Kubelets' certificate requests that wait for approval";
+    context
+        .metrics
+        .register("mapi_current_pending_csr", help, pending.clone());
+    context.csrs.on_change(move |_, _| {
+        let count = csrs
+            .list()
+            .iter()
+            .filter_map(|csr| Purpose::of(csr))
+            .count();
+        pending.set(count.try_into().unwrap_or(i64::MAX));
+    });
 }
 
 /// The Node for which a request that is ours to judge asks.

@@ -204,6 +204,17 @@ impl Case {
         self.machine(json!({"status": {"conditions": [condition("InstanceExists", "True", "", seconds_ago)]}}))
     }
 
+    /// As the Machine controller leaves it after each of these states of `InstanceExists`.
+    fn through(self, states: &[(&str, i64)]) -> Self {
+        let mut stored = api::ProviderStatus::new(&self.machines[0], "K");
+        states.iter().fold(self, |case, &(status, seconds_ago)| {
+            let exists = condition("InstanceExists", status, "", seconds_ago);
+            let case = case.machine(json!({"status": {"conditions": [exists]}}));
+            stored.note_server(&case.machines[0]);
+            case.machine(json!({"status": {"providerStatus": stored}}))
+        })
+    }
+
     fn names(mut self, names: &[&str]) -> Self {
         let name = |text: &&str| {
             text.parse()
@@ -243,6 +254,11 @@ fn matching_requests_are_approved() {
         Case::openshift().born(-10),
         Case::openshift().born(90_000).up(7200),
         Case::own_token().born(90_000),
+        // The first server was given up, and another made much later.
+        (Case::openshift()
+            .born(90_000)
+            .machine(json!({"spec": {"providerID": null}})))
+        .through(&[("True", 80_000), ("False", 70_000), ("True", 10)]),
     ];
     for (number, case) in cases.iter().enumerate() {
         assert_eq!(case.refusal(), None, "case {number}");
@@ -346,6 +362,14 @@ fn a_client_certificate_is_for_a_first_join_with_the_right_credential() {
         (Case::shared_token().born(-11), Refusal::TooEarly),
         (Case::shared_token().born(7201), Refusal::TooLate),
         (Case::openshift().born(90_000).up(7201), Refusal::TooLate),
+        (
+            Case::openshift().born(90_000).through(&[
+                ("True", 7201),
+                ("Unknown", 20),
+                ("True", 10),
+            ]),
+            Refusal::TooLate,
+        ),
     ] {
         assert_eq!(case.refusal(), Some(refusal));
     }

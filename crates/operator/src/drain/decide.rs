@@ -79,10 +79,10 @@ pub(super) fn decide(facts: &Facts, now: Timestamp) -> Step {
         return Step::Skip("the Machine is annotated to exclude its Node from draining");
     }
     let is_ours = |node: &&Arc<Node>| {
-        node::is_linked_to(node, machine) || node::is_on_server_of(node, machine)
+        claim::holds_by_link(machine, node) || node::is_on_server_of(node, machine)
     };
     let Some(node) = facts.node.as_ref().filter(is_ours) else {
-        return Step::Skip("the Node is gone");
+        return Step::Skip("the Node is gone, or is another server's");
     };
 
     let deleted = machine

@@ -80,6 +80,16 @@ fn only_the_machines_own_node_is_drained() {
     assert_eq!(step(plain(), again("openstack:///s1"), &[]), "evict for 0s");
     assert_eq!(step(plain(), again("openstack:///s2"), &[]), "skip");
     assert_eq!(step(plain(), None, &[]), "skip");
+    let moved = || {
+        Some(node(
+            "n",
+            json!({"spec": {"providerID": "openstack:///s2"}}),
+        ))
+    };
+    let changed = condition("InstanceReady", "False", "ProviderIDChanged", 1);
+    let edited = deleting(json!({"status": {"conditions": [changed]}}));
+    assert_eq!(step(plain(), moved(), &[]), "skip");
+    assert_eq!(step(edited, moved(), &[]), "evict for 0s");
     assert_eq!(
         step(deleting(claim_refused()), Some(node("n", json!({}))), &[]),
         "skip"

@@ -19,7 +19,7 @@ use crate::node;
 #[derive(Clone, Debug)]
 pub struct Member {
     pub machine: Arc<Machine>,
-    /// The Node that `status.nodeRef` names, if it exists.
+    /// The Node that `status.nodeRef` names, if it exists and is no stranger of the same name.
     pub node: Option<Arc<Node>>,
 }
 
@@ -32,6 +32,12 @@ pub struct Obstacle {
 }
 
 impl Member {
+    /// `node` is the one that has the name in `status.nodeRef`.
+    pub fn new(machine: Arc<Machine>, node: Option<Arc<Node>>) -> Self {
+        let node = node.filter(|node| node::stands_for(node, &machine));
+        Self { machine, node }
+    }
+
     pub fn name(&self) -> &str {
         self.machine.metadata.name.as_deref().unwrap_or_default()
     }
@@ -75,6 +81,13 @@ impl Member {
 
     pub(crate) fn is_ready(&self) -> bool {
         self.ready_since().is_some()
+    }
+
+    /// When a Machine that is not ready counts as down. Only a Node that may recover has `grace`.
+    pub(crate) fn down_at(&self, grace: Duration) -> Option<Timestamp> {
+        let ready = self.node_condition("Ready").filter(|_| !self.has_failed());
+        let since = ready.and_then(|it| it.last_transition_time.as_ref());
+        (!self.is_ready()).then(|| since.map_or(Timestamp::MIN, |time| after(time.0, grace)))
     }
 
     /// When a ready Machine has waited out the set's `minReadySeconds`.

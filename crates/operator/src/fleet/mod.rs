@@ -20,11 +20,11 @@ pub(crate) fn members(context: &Context, namespace: &str) -> Vec<Member> {
     let machines = context.machines.list().into_iter();
     machines
         .filter(|machine| machine.metadata.namespace.as_deref() == Some(namespace))
-        .map(|machine| Member {
-            node: machine
+        .map(|machine| {
+            let node = machine
                 .node_name()
-                .and_then(|name| context.nodes.get(&Key::cluster(name))),
-            machine,
+                .and_then(|name| context.nodes.get(&Key::cluster(name)));
+            Member::new(machine, node)
         })
         .collect()
 }

@@ -9,7 +9,7 @@ use kube::core::SelectorExt;
 
 use super::brake::{self, Brake, Delays};
 use super::diagnosis::{Evidence, describe};
-use super::verdict::{Policy, Symptom, Verdict};
+use super::verdict::{Policy, Recovery, Symptom, Verdict};
 use crate::fleet::Member;
 use crate::node;
 
@@ -22,6 +22,7 @@ pub(super) struct Facts<'a, 'f> {
     pub(super) machines: &'a [Member],
     pub(super) evidence: &'f dyn Fn(&Member) -> Evidence,
     pub(super) delays: Delays,
+    pub(super) recovery: Recovery,
     pub(super) now: Timestamp,
 }
 
@@ -101,7 +102,7 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
         .collect_vec();
     let mut due = Vec::new();
     for &member in &selected {
-        match policy.verdict(member) {
+        match policy.verdict(member, facts.recovery) {
             Verdict::Healthy => plan.healthy.push(member),
             Verdict::LeftAlone => {}
             // Every Machine starts without a Node, which is no finding.

@@ -101,15 +101,17 @@ async fn reconcile(context: Arc<Context>, series: Series, key: Key) -> Result<Ne
         .filter(|it| it.action == Action::Delete)
     {
         let machine = &*member.machine;
-        context
-            .machines
-            .delete(machine)
-            .await
-            .inspect_err(|error| {
+        // Unchanged, or it may have got its Node meanwhile. The change brings a pass of its own.
+        match context.machines.delete_unchanged(machine).await {
+            Ok(()) => {}
+            Err(error) if error.is_conflict() => continue,
+            Err(error) => {
                 context
                     .events
                     .warning(machine, "MachineDeletionFailed", error.to_string());
-            })?;
+                return Err(error);
+            }
+        }
         series.count_deletion(&key);
         let message = format!(
             "Health check {} deleted Machine {}: {cause}",
@@ -170,6 +172,10 @@ fn plan<'a>(context: &Context, check: &'a MachineHealthCheck, machines: &'a [Mem
         delays: brake::Delays {
             first: timing.remediation_backoff,
             longest: timing.remediation_backoff_max,
+        },
+        recovery: verdict::Recovery {
+            operator_started: context.started,
+            grace: timing.node_grace,
         },
         now: Timestamp::now(),
     })

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use api::condition::{INSTANCE_READY, REMEDIATION_ALLOWED, find};
+use api::condition::{INSTANCE_EXISTS, INSTANCE_READY, REMEDIATION_ALLOWED, find};
 use api::{Condition, MachineHealthCheck};
 use itertools::Itertools;
 use kube::ResourceExt;
@@ -9,6 +9,7 @@ use serde_json::{Value, from_value, json};
 use super::brake::{self, Delays};
 use super::decide::{Facts, Plan, decide};
 use super::diagnosis::Evidence;
+use super::verdict::Recovery;
 use crate::fleet::Member;
 use crate::fleet::fixtures::{NOW, ago, booted, fresh, running};
 use crate::rollout;
@@ -32,6 +33,10 @@ fn facts<'a>(check: &'a MachineHealthCheck, machines: &'a [Member]) -> Facts<'a,
         machines,
         evidence: &|_| Evidence::default(),
         delays,
+        recovery: Recovery {
+            operator_started: ago(9000),
+            grace: Duration::from_secs(60),
+        },
         now: NOW,
     }
 }
@@ -82,6 +87,44 @@ fn verdicts() {
                 expected,
                 seconds_left.map(|left: i64| ago(-left))
             ),
+            "{machines:?}"
+        );
+    }
+}
+
+#[test]
+fn after_an_outage_a_node_gets_a_moment_to_be_linked() {
+    let seen_again = |exists: Condition, seconds_ago| {
+        booted("m", 9999).with(|it| {
+            let mut stored = api::ProviderStatus::new(it, "K");
+            stored.note_server(it);
+            let status = it.status.as_mut().unwrap();
+            status.provider_status = Some(stored.to_value());
+            status.conditions.clear();
+            api::condition::set(&mut status.conditions, exists, ago(seconds_ago));
+        })
+    };
+    let exists = || Condition::yes(INSTANCE_EXISTS);
+    for (member, started, expected, seconds_left) in [
+        (booted("m", 9999), 10, "", Some(50)),
+        (booted("m", 9999), 60, "Delete m", None),
+        (running("m").failed(0), 10, "Delete m", None),
+        (
+            seen_again(Condition::unknown(INSTANCE_EXISTS, "", ""), 9000),
+            9000,
+            "",
+            None,
+        ),
+        (seen_again(exists(), 10), 9000, "", Some(50)),
+        (seen_again(exists(), 60), 9000, "Delete m", None),
+    ] {
+        let (check, machines) = (check(json!({})), [member]);
+        let mut facts = facts(&check, &machines);
+        facts.recovery.operator_started = ago(started);
+        let plan = decide(&facts);
+        assert_eq!(
+            (&*actions(&plan), plan.wake_at),
+            (expected, seconds_left.map(|left: i64| ago(-left))),
             "{machines:?}"
         );
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use api::{MachineHealthCheck, MaxUnhealthy, condition, duration, labels};
+use api::{MachineHealthCheck, MaxUnhealthy, ProviderStatus, condition, duration, labels};
 use cloud::after;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -22,6 +22,13 @@ pub(super) struct Policy<'a> {
     startup_timeout: Duration,
     /// Type, status and timeout.
     conditions: Vec<(&'a str, &'a str, Duration)>,
+}
+
+/// After an outage, a kubelet that joined meanwhile needs a moment to be approved and linked.
+#[derive(Clone, Copy)]
+pub(super) struct Recovery {
+    pub(super) operator_started: Timestamp,
+    pub(super) grace: Duration,
 }
 
 enum Limit {
@@ -97,11 +104,11 @@ impl<'a> Policy<'a> {
         }
     }
 
-    pub(super) fn verdict(&self, member: &Member) -> Verdict {
+    pub(super) fn verdict(&self, member: &Member, recovery: Recovery) -> Verdict {
         let machine = &member.machine;
         // A Machine that a rollout holds is still serving.
         let leaving = machine.is_deleting() && rollout::holder(machine).is_none();
-        match self.symptom(member) {
+        match self.symptom(member, recovery) {
             Some(_) if machine.is_deleting() => Verdict::LeftAlone,
             Some((due, symptom)) => Verdict::Unhealthy { due, symptom },
             None if leaving
@@ -116,16 +123,18 @@ impl<'a> Policy<'a> {
         }
     }
 
-    fn symptom(&self, member: &Member) -> Option<(Timestamp, Symptom)> {
+    fn symptom(&self, member: &Member, recovery: Recovery) -> Option<(Timestamp, Symptom)> {
         if member.has_failed() {
             return Some((Timestamp::MIN, Symptom::Failed));
         }
         if member.machine.node_name().is_none() {
             let timeout = Some(self.startup_timeout).filter(|timeout| !timeout.is_zero())?;
-            return Some((
-                after(startup_began(member)?, timeout),
-                Symptom::NoNode(timeout),
-            ));
+            let due = after(startup_began(member)?, timeout);
+            let recovered = after(
+                recovery.in_sight_since(member)?,
+                recovery.grace.min(timeout),
+            );
+            return Some((due.max(recovered), Symptom::NoNode(timeout)));
         }
         if member.node.is_none() {
             return Some((Timestamp::MIN, Symptom::NodeGone));
@@ -155,9 +164,18 @@ impl<'a> Policy<'a> {
 fn startup_began(member: &Member) -> Option<Timestamp> {
     let machine = &member.machine;
     machine.status.as_ref()?.last_updated?;
-    let server = machine.condition(condition::INSTANCE_EXISTS);
-    let server = server.filter(|it| it.is_true() || machine.provider_id().is_some());
-    Some(server.map_or(member.created(), |it| it.last_transition_time))
+    Some(ProviderStatus::server_first_seen(machine).unwrap_or(member.created()))
+}
+
+impl Recovery {
+    /// `None` while the cloud cannot be asked about the Machine's server.
+    fn in_sight_since(self, member: &Member) -> Option<Timestamp> {
+        match member.machine.condition(condition::INSTANCE_EXISTS) {
+            None => Some(self.operator_started),
+            Some(it) => (it.is_true() || it.is_false())
+                .then(|| it.last_transition_time.max(self.operator_started)),
+        }
+    }
 }
 
 impl Limit {

@@ -349,6 +349,7 @@ impl<'a> Pass<'a> {
         let annotation = self.provider.server_id_annotation();
         let mut new =
             status::describe(&self.machine, self.goal, news, annotation, Timestamp::now());
+        self.stored.note_server(&new);
         // A status without a record says that nothing was made, which needs to be known.
         let knows_all = !self.is_inherited || self.stored.record.is_some();
         if knows_all && !matches!(news, News::Rejected(_)) {

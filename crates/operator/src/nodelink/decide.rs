@@ -103,7 +103,7 @@ pub(super) fn decide(facts: &Facts) -> Verdict {
 
 fn keep(machine: &Machine, node: &Arc<Node>) -> Verdict {
     match node::provider_id(node) {
-        Some(theirs) if machine.server_id().is_some() && !node::is_on_server_of(node, machine) => {
+        Some(theirs) if node::is_on_other_server(node, machine) => {
             Verdict::Refuse(Problem::OtherServer {
                 node: node.name_any(),
                 theirs: theirs.to_owned(),
@@ -141,7 +141,7 @@ fn is_taken(node: &Node, facts: &Facts) -> bool {
 fn matches_by_address(node: &Node, machine: &Machine) -> bool {
     let predates = node.metadata.creation_timestamp < machine.metadata.creation_timestamp;
     node::provider_id(node).is_none()
-        && has_first_address_of(machine, node)
+        && node::has_first_address_of(machine, node)
         && is_alive(machine)
         && !node::is_unreachable(node)
         && !names_another_machine(node, machine)
@@ -151,7 +151,7 @@ fn matches_by_address(node: &Node, machine: &Machine) -> bool {
 /// Separate networks can have the same addresses.
 fn unless_shared(node: Arc<Node>, facts: &Facts) -> Verdict {
     let shares = |rival: &&Arc<Machine>| {
-        is_alive(rival) && !claim::is_refused(rival) && has_first_address_of(rival, &node)
+        is_alive(rival) && !claim::is_refused(rival) && node::has_first_address_of(rival, &node)
     };
     let rivals = facts.rivals.iter().filter(shares).collect_vec();
     match rivals.first() {
@@ -164,11 +164,6 @@ fn unless_shared(node: Arc<Node>, facts: &Facts) -> Verdict {
         }
         _ => Verdict::Link(node),
     }
-}
-
-fn has_first_address_of(machine: &Machine, node: &Node) -> bool {
-    let first = node::internal_ips(node::addresses(node)).next();
-    first.is_some_and(|ip| node::internal_ips(machine.addresses()).contains(&ip))
 }
 
 /// Otherwise its addresses may be another server's by now.

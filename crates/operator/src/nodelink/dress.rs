@@ -54,22 +54,32 @@ pub(super) fn dressed(node: &Node, machine: &Machine) -> Node {
         &earlier.annotations,
         &wanted.annotations,
     );
-    let owner = Key::of(machine).to_string();
-    dressed
-        .annotations_mut()
-        .insert(names::MACHINE_ANNOTATION.into(), owner);
 
     let spec = dressed.spec.get_or_insert_default();
     let taints = taints(node::taints(node), &earlier.taints, &machine.spec.taints);
     spec.taints = Some(taints).filter(|taints| !taints.is_empty());
+    identify(&mut dressed, node, machine);
+    dressed
+}
+
+/// The Node with only what ties it to its Machine, which no mistake in the spec can make invalid.
+pub(super) fn identified(node: &Node, machine: &Machine) -> Node {
+    let mut identified = node.clone();
+    identify(&mut identified, node, machine);
+    identified
+}
+
+fn identify(new: &mut Node, node: &Node, machine: &Machine) {
+    let owner = Key::of(machine).to_string();
+    new.annotations_mut()
+        .insert(names::MACHINE_ANNOTATION.into(), owner);
     // A providerID can be set only once, so it is left to a cloud controller where one is expected.
     let expects_controller = node::taints(node)
         .iter()
         .any(|taint| taint.key == names::UNINITIALIZED_TAINT);
     if node::provider_id(node).is_none() && !expects_controller {
-        spec.provider_id = machine.provider_id().map(String::from);
+        new.spec.get_or_insert_default().provider_id = machine.provider_id().map(String::from);
     }
-    dressed
 }
 
 /// The Machine with its record brought up to date, unless it is already.

@@ -104,6 +104,10 @@ async fn reconcile(context: Arc<Context>, key: Key) -> Result<Next> {
                     decide::differing_form(&machine, &node)
                 }
                 Err(error) if error.status().is_some_and(|status| status.is_invalid()) => {
+                    context
+                        .nodes
+                        .update(&node, &dress::identified(&node, &machine))
+                        .await?;
                     Some(Problem::Rejected(error.to_string()))
                 }
                 Err(error) => return Err(error),

@@ -226,3 +226,21 @@ fn an_edited_providerid_does_not_cost_a_younger_machine_its_node() {
         "n"
     );
 }
+
+#[test]
+fn a_namesake_stands_for_the_linked_node_only_if_it_is_the_same_kubelet() {
+    let m = machine(
+        "m",
+        json!({"status": {"nodeRef": {"name": "n", "uid": "earlier"}}}),
+    );
+    let elsewhere =
+        json!({"status": {"addresses": [{"type": "InternalIP", "address": "10.0.0.2"}]}});
+    for (n, expected) in [
+        (node("n", json!({})), true),
+        (anonymous("n", json!({})), true),
+        (anonymous("n", elsewhere), false),
+        (node("n", on("openstack:///s2")), false),
+    ] {
+        assert_eq!(node::stands_for(&n, &m), expected, "{n:?}");
+    }
+}

@@ -9,14 +9,12 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::core::SelectorExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::hooks;
-use crate::fleet::{Member, Obstacle, fingerprint};
+use super::fit::Fit;
+use super::{hooks, stall};
+use crate::fleet::{Member, Obstacle};
 
-/// Names a template whose Machines did not come up. Without this memory, an autoscaler that
-/// removes each failed replacement would let a broken template eat the pool.
-pub(super) const STALLED_ANNOTATION: &str = "machinewright/rollout-stalled";
 pub(super) const STALLED: &str = "Stalled";
 
 pub(super) struct Facts<'a, 'f> {
@@ -27,9 +25,10 @@ pub(super) struct Facts<'a, 'f> {
     pub(super) machines: &'a [Member],
     /// What is wrong with the template's provider spec.
     pub(super) template_problem: Option<String>,
-    /// Whether a server made from this provider spec is what the template would give.
-    pub(super) fits_template: &'f dyn Fn(&'a Value) -> bool,
+    pub(super) fit: &'f dyn Fn(&'a Value) -> Fit,
     pub(super) patience: Duration,
+    /// How long a Node may be not ready before its Machine is given up.
+    pub(super) node_grace: Duration,
     pub(super) retry_min: Duration,
     pub(super) retry_max: Duration,
     pub(super) now: Timestamp,
@@ -41,17 +40,21 @@ pub(super) struct Plan<'a> {
     pub(super) retire: Vec<&'a Member>,
     /// Not serving: to be deleted outright.
     pub(super) discard: Vec<&'a Member>,
+    /// To get the template's provider spec, which needs no new server.
+    pub(super) amend: Vec<&'a Member>,
     /// To have their hooks lifted.
     pub(super) lift: Vec<&'a Member>,
     pub(super) condition: Option<Condition>,
-    /// The value of [`STALLED_ANNOTATION`].
-    pub(super) stalled_template: Option<String>,
+    /// The value of [`stall::ANNOTATION`].
+    pub(super) stall: Option<String>,
     pub(super) wake_at: Option<Timestamp>,
 }
 
 impl Plan<'_> {
     pub(super) fn touches_machines(&self) -> bool {
-        !(self.retire.is_empty() && self.discard.is_empty() && self.lift.is_empty())
+        [&self.retire, &self.discard, &self.amend, &self.lift]
+            .iter()
+            .any(|it| !it.is_empty())
     }
 }
 
@@ -86,7 +89,18 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
     };
     let lift = hooked.into_iter().filter(|it| !keep(it)).collect();
     plan.lift = lift;
+    let wavering = pool.held.iter().chain(&pool.idle);
+    plan.wake_at = (wavering.filter_map(|it| it.down_at(facts.node_grace)))
+        .filter(|time| *time > facts.now)
+        .chain(plan.wake_at)
+        .min();
     plan
+}
+
+fn is_down(member: &Member, facts: &Facts<'_, '_>) -> bool {
+    member
+        .down_at(facts.node_grace)
+        .is_some_and(|time| time <= facts.now)
 }
 
 fn blocked<'a>(set: &MachineSet, problem: String) -> Plan<'a> {
@@ -97,7 +111,7 @@ fn blocked<'a>(set: &MachineSet, problem: String) -> Plan<'a> {
             "InvalidConfiguration",
             problem,
         )),
-        stalled_template: set.annotations().get(STALLED_ANNOTATION).cloned(),
+        stall: set.annotations().get(stall::ANNOTATION).cloned(),
         ..Plan::default()
     }
 }
@@ -139,7 +153,7 @@ struct Pool<'a> {
     serving: Vec<&'a Member>,
     /// Outdated, and not available.
     idle: Vec<&'a Member>,
-    /// Deleted, but kept serving by the hooks. The first to be deleted come first.
+    /// Deleted, but kept serving by the hooks. The first to be let go come first.
     held: Vec<&'a Member>,
     /// Deleted and on their way out.
     leaving: Vec<&'a Member>,
@@ -173,7 +187,10 @@ impl<'a> Pool<'a> {
         for it in in_order {
             let up_to_date = || {
                 it.machine.annotations().get(REVISION_ANNOTATION) == revision
-                    && it.machine.provider_spec().is_some_and(facts.fits_template)
+                    && it
+                        .machine
+                        .provider_spec()
+                        .is_some_and(|spec| (facts.fit)(spec) != Fit::Outdated)
             };
             let part = if !it.machine.is_deleting() {
                 match (up_to_date(), it.is_available(set, facts.now)) {
@@ -182,13 +199,14 @@ impl<'a> Pool<'a> {
                     (false, true) => &mut pool.serving,
                     (false, false) => &mut pool.idle,
                 }
-            } else if is_hooked(it) && it.is_ready() {
+            } else if is_hooked(it) && !is_down(it, facts) {
                 &mut pool.held
             } else {
                 &mut pool.leaving
             };
             part.push(it);
         }
+        pool.held.sort_by_key(|it| it.is_ready());
         Ok(pool)
     }
 
@@ -203,18 +221,33 @@ impl<'a> Pool<'a> {
 
     /// The held Machines without which the pool would be below its size.
     fn still_needed(&self) -> &[&'a Member] {
+        // The set is about to delete its surplus, which may be serving.
+        if self.members() > self.replicas {
+            return &self.held;
+        }
         self.held
             .split_at(self.held.len().saturating_sub(self.shortfall()))
             .1
     }
 
     fn advance(&self, surge: usize, facts: &Facts<'a, '_>) -> Plan<'a> {
-        let outdated = self.serving.len() + self.idle.len();
-        if outdated == 0 && self.held.is_empty() {
-            return Plan {
-                condition: Some(Condition::yes(condition::UP_TO_DATE)),
-                ..Plan::default()
-            };
+        let differing = (self.done.iter().chain(&self.pending).copied())
+            .filter(|it| !it.has_failed())
+            .filter(|it| it.machine.provider_spec().map(facts.fit) == Some(Fit::InPlace))
+            .collect_vec();
+        // A create that is under way goes on with the spec that it began with.
+        let has_server = |it: &&Member| it.machine.provider_id().is_some();
+        let mut plan = Plan {
+            amend: differing.iter().copied().filter(has_server).collect(),
+            ..Plan::default()
+        };
+        let left = self.serving.len() + self.idle.len() + self.held.len();
+        if left == 0 {
+            plan.condition = Some(match differing.len() {
+                0 => Condition::yes(condition::UP_TO_DATE),
+                count => unfinished(false, format!("{count} left to update in place")),
+            });
+            return plan;
         }
         let now = facts.now;
         let failed = || self.pending.iter().copied().filter(|it| it.has_failed());
@@ -228,18 +261,13 @@ impl<'a> Pool<'a> {
                 .map(overdue_at)
         };
 
-        let template = &self.set.spec.template;
-        let template = json!([
-            template.spec.provider_spec,
-            template.metadata.annotations.get(REVISION_ANNOTATION)
-        ]);
-        let template = format!("{:08x}", fingerprint(&template.to_string()));
-        let failing = failed().next().is_some() || boots_overdue_at().any(|time| time <= now);
-        let failed_before = self.set.annotations().get(STALLED_ANNOTATION) == Some(&template);
-        let distrusted = self.done.is_empty() && (failing || failed_before);
-        let stalled = failing || distrusted || exits_overdue_at().any(|time| time <= now);
+        let failing = (self.pending.iter().copied())
+            .filter(|it| it.has_failed() || overdue_at(it.created()) <= now)
+            .collect_vec();
+        plan.stall = stall::record(self.set, &failing, &self.done);
+        let distrusted = plan.stall.is_some();
+        let stalled = distrusted || exits_overdue_at().any(|time| time <= now);
 
-        let mut plan = Plan::default();
         // A surplus is the set's to remove first, and may well be the same Machines.
         if self.members() <= self.replicas {
             plan.discard
@@ -247,7 +275,7 @@ impl<'a> Pool<'a> {
             plan.discard
                 .extend(self.idle.iter().filter(|it| it.has_failed()));
             if plan.discard.is_empty() && !distrusted {
-                self.replace_next(surge, &mut plan);
+                self.replace_next(surge, facts, &mut plan);
             }
         }
         let members = self.pending.iter().chain(&self.idle);
@@ -257,18 +285,19 @@ impl<'a> Pool<'a> {
             .chain(exits_overdue_at())
             .filter(|time| *time > now)
             .min();
-        plan.condition = Some(self.progress(outdated + self.held.len(), stalled, distrusted));
-        plan.stalled_template = distrusted.then_some(template);
+        let advice = distrusted.then(|| stall::advice(&failing));
+        let message = [self.progress(left)].into_iter().chain(advice).join(". ");
+        plan.condition = Some(unfinished(stalled, message));
         plan
     }
 
-    fn replace_next(&self, surge: usize, plan: &mut Plan<'a>) {
+    fn replace_next(&self, surge: usize, facts: &Facts<'_, '_>, plan: &mut Plan<'a>) {
         let room = |in_use: usize| surge.saturating_sub(in_use);
         let mut broken = self
             .idle
             .iter()
             .copied()
-            .filter(|it| !it.is_ready())
+            .filter(|it| is_down(it, facts))
             .peekable();
         if broken.peek().is_some() {
             // Held Machines take no room here: one may be waiting for just this to be replaced.
@@ -287,38 +316,28 @@ impl<'a> Pool<'a> {
 
     /// Waits as long again as the held Machine had waited for this attempt, so the delay doubles.
     fn retry_at(&self, failed: &Member, facts: &Facts<'_, '_>) -> Timestamp {
-        let held_since = self.held.first().and_then(|it| it.deleted_at());
+        let held_since = self.held.iter().filter_map(|it| it.deleted_at()).min();
         let waited = held_since.map_or(Duration::MAX, |since| between(since, failed.created()));
-        let failed_at = failed
-            .machine
-            .status
-            .as_ref()
-            .and_then(|status| status.last_updated);
         after(
-            failed_at.unwrap_or(failed.created()),
+            stall::failed_at(failed),
             waited.max(facts.retry_min).min(facts.retry_max),
         )
     }
 
-    fn progress(&self, left: usize, stalled: bool, distrusted: bool) -> Condition {
-        let mut message = format!("{left} left to replace");
+    fn progress(&self, left: usize) -> String {
         let awaited = self.pending.iter().chain(&self.idle).chain(&self.leaving);
-        if let Some((_, waits)) =
-            Obstacle::summary(awaited.filter_map(|it| Some((it.obstacle()?, 1))))
-        {
-            message = format!("{message}; {waits}");
+        match Obstacle::summary(awaited.filter_map(|it| Some((it.obstacle()?, 1)))) {
+            Some((_, waits)) => format!("{left} left to replace; {waits}"),
+            None => format!("{left} left to replace"),
         }
-        if distrusted {
-            message = format!(
-                "{message}. No Machine of this template has come up: correct or revert it, or \
-                 remove the annotation {STALLED_ANNOTATION} to try it again"
-            );
-        }
-        let (severity, reason) = if stalled {
-            (Severity::Warning, STALLED)
-        } else {
-            (Severity::Info, "Progressing")
-        };
-        Condition::no(condition::UP_TO_DATE, severity, reason, message)
     }
+}
+
+fn unfinished(stalled: bool, message: String) -> Condition {
+    let (severity, reason) = if stalled {
+        (Severity::Warning, STALLED)
+    } else {
+        (Severity::Info, "Progressing")
+    };
+    Condition::no(condition::UP_TO_DATE, severity, reason, message)
 }

@@ -5,7 +5,9 @@
 //! the cluster autoscaler and beside another MachineSet controller.
 
 mod decide;
+mod fit;
 mod hooks;
+mod stall;
 #[cfg(test)]
 mod tests;
 
@@ -16,12 +18,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use api::{MachineSet, condition, names};
-use cloud::{Identity, Problem, Providers};
+use cloud::{Identity, Problem};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use self::decide::{Facts, Plan, STALLED, STALLED_ANNOTATION, decide};
+use self::decide::{Facts, Plan, STALLED, decide};
+use self::fit::Fit;
 #[cfg(test)]
 pub(crate) use self::hooks::hold;
 pub(crate) use self::hooks::holder;
@@ -82,10 +85,10 @@ fn plan<'a>(
     let rolling = set.filter(|set| set.annotations().contains_key(names::ROLLOUT_ANNOTATION));
     // Comparing decodes both specs, and a thousand members have only a few between them.
     let verdicts = RefCell::new(HashMap::new());
-    let fits_template = |spec: &'a Value| {
+    let fit = |spec: &'a Value| {
         let template = rolling.and_then(MachineSet::provider_spec);
-        let fits = || template.is_none_or(|template| fits(&context.providers, spec, template));
-        *verdicts.borrow_mut().entry(spec).or_insert_with(fits)
+        let compare = || template.map_or(Fit::Exact, |it| Fit::of(&context.providers, spec, it));
+        *verdicts.borrow_mut().entry(spec).or_insert_with(compare)
     };
     let timing = &context.settings.timing;
     decide(&Facts {
@@ -93,21 +96,12 @@ fn plan<'a>(
         set,
         machines,
         template_problem: rolling.and_then(|set| template_problem(context, set)),
-        fits_template: &fits_template,
+        fit: &fit,
+        node_grace: timing.node_grace,
         patience: timing.rollout_patience,
         retry_min: timing.retry_min,
         retry_max: timing.retry_max,
         now: Timestamp::now(),
-    })
-}
-
-/// A Machine of some other controller's kind always fits, and so is left alone.
-fn fits(providers: &Providers, spec: &Value, template: &Value) -> bool {
-    providers.for_spec(spec).is_none_or(|provider| {
-        let same_cloud = providers
-            .for_spec(template)
-            .is_some_and(|it| it.kind() == provider.kind());
-        spec == template || same_cloud && provider.same_server(spec, template)
     })
 }
 
@@ -135,11 +129,7 @@ fn template_problem(context: &Context, set: &MachineSet) -> Option<String> {
 
 async fn report(context: &Context, set: &MachineSet, plan: &Plan<'_>) -> Result<()> {
     let mut marked = set.clone();
-    fleet::annotate(
-        &mut marked,
-        STALLED_ANNOTATION,
-        plan.stalled_template.clone(),
-    );
+    fleet::annotate(&mut marked, stall::ANNOTATION, plan.stall.clone());
     let set = context.machine_sets.update(set, &marked).await?;
 
     let mut new = (*set).clone();
@@ -195,6 +185,11 @@ async fn replace(context: &Context, set: &MachineSet, plan: &Plan<'_>) -> Result
             "Replacing",
             format!("Deleted Machine {}, which was not serving", member.name()),
         );
+    }
+    for member in &plan.amend {
+        let mut amended = (*member.machine).clone();
+        amended.spec.provider_spec.value = set.provider_spec().cloned();
+        context.machines.update(&member.machine, &amended).await?;
     }
     Ok(())
 }

@@ -6,10 +6,11 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::decide::{Facts, Plan, STALLED_ANNOTATION, decide};
-use super::hooks;
+use super::decide::{Facts, Plan, decide};
+use super::fit::{Fit, is_copy};
+use super::{hooks, stall};
 use crate::fleet::Member;
-use crate::fleet::fixtures::{NOW, ago, fresh, running, set};
+use crate::fleet::fixtures::{NOW, ago, booted, fresh, running, set};
 
 fn rolling(replicas: i32, surge: &str) -> MachineSet {
     let mut set = set(replicas);
@@ -46,7 +47,12 @@ fn facts<'a>(set: Option<&'a MachineSet>, machines: &'a [Member]) -> Facts<'a, '
         set,
         machines,
         template_problem: None,
-        fits_template: &|spec| spec["image"] == "new",
+        fit: &|spec| match spec["image"].as_str() {
+            Some("new") if spec["pools"].is_null() => Fit::Exact,
+            Some("new") => Fit::InPlace,
+            _ => Fit::Outdated,
+        },
+        node_grace: Duration::from_secs(60),
         patience: Duration::from_secs(600),
         retry_min: Duration::from_secs(1),
         retry_max: Duration::from_secs(300),
@@ -63,6 +69,7 @@ fn outline(plan: &Plan<'_>) -> String {
     let actions = [
         ("retire", &plan.retire),
         ("discard", &plan.discard),
+        ("amend", &plan.amend),
         ("lift", &plan.lift),
     ];
     let actions = (actions.iter().filter(|(_, members)| !members.is_empty()))
@@ -103,6 +110,10 @@ fn a_pool_of_two_turns_over_one_at_a_time() {
         (vec![old("a")], "Progressing"),
         (vec![old("a"), old("b"), old("c")], "Progressing"),
         (
+            vec![held("a"), old("b"), old("c"), booting("x")],
+            "Progressing",
+        ),
+        (
             vec![
                 running("x"),
                 running("y").annotated(REVISION_ANNOTATION, "1"),
@@ -138,7 +149,7 @@ fn hooks_are_lifted_when_holding_is_pointless() {
     for (set, machines) in [
         (None, waiting(held("a"))),
         (Some(&off), waiting(held("a"))),
-        (Some(&on), waiting(held("a").ready_is("Unknown", 1))),
+        (Some(&on), waiting(held("a").ready_is("Unknown", 60))),
         (Some(&on), waiting(held("a").node_gone())),
         (Some(&on), waiting(held("a").ownerless())),
     ] {
@@ -156,7 +167,7 @@ fn a_broken_template_stalls_and_its_revert_recovers() {
         (fresh("x").aged(600), "Stalled"),
         (outdated(booting("x").failed(1)), "Progressing discard x"),
         (outdated(booting("x")), "Progressing discard x"),
-        (old("x").ready_is("False", 5), "Progressing discard x"),
+        (old("x").ready_is("False", 60), "Progressing discard x"),
     ] {
         assert_eq!(
             planned(&rolling(2, "1"), &[held("a"), old("b"), replacement]),
@@ -183,21 +194,20 @@ fn an_autoscaler_that_removes_the_failure_does_not_feed_the_rollout() {
         rolling(2, "1"),
         [held("a"), old("b"), booting("x").failed(1)],
     );
-    let mark = decide(&facts(Some(&set), &machines))
-        .stalled_template
-        .unwrap();
+    let mark = decide(&facts(Some(&set), &machines)).stall.unwrap();
     let mut shrunk = rolling(1, "1");
     shrunk
         .annotations_mut()
-        .insert(STALLED_ANNOTATION.into(), mark);
+        .insert(stall::ANNOTATION.into(), mark);
     assert_eq!(planned(&shrunk, &[old("b")]), "Stalled");
 
     let grown = MachineSet {
         spec: set.spec.clone(),
         ..shrunk.clone()
     };
+    assert_eq!(planned(&grown, &[old("b"), running("y")]), "Stalled");
     assert_eq!(
-        planned(&grown, &[old("b"), running("y")]),
+        planned(&grown, &[old("b"), running("y").aged(0)]),
         "Progressing retire b"
     );
     shrunk.spec.template.spec.provider_spec.value = Some(json!({ "image": "corrected" }));
@@ -205,8 +215,66 @@ fn an_autoscaler_that_removes_the_failure_does_not_feed_the_rollout() {
 }
 
 #[test]
+fn a_stall_is_recorded_after_a_success_too_and_says_how_to_go_on() {
+    let message = |plan: Plan<'_>| plan.condition.unwrap().message.unwrap();
+    let machines = [held("a"), old("b"), running("x"), fresh("y").aged(600)];
+    let (before, mut after) = (rolling(3, "1"), rolling(2, "1"));
+    let plan = decide(&facts(Some(&before), &machines));
+    (after.annotations_mut()).insert(stall::ANNOTATION.into(), plan.stall.clone().unwrap());
+    assert!(message(plan).ends_with("delete Machine y to try again"));
+
+    let removed = [old("b"), running("x")];
+    let plan = decide(&facts(Some(&after), &removed));
+    assert_eq!(outline(&plan), "Stalled");
+    assert!(message(plan).contains(stall::ANNOTATION));
+    let came_up_late = [old("b"), running("y").aged(600)];
+    assert_eq!(planned(&after, &came_up_late), "Progressing retire b");
+}
+
+#[test]
+fn a_moment_of_not_being_ready_costs_no_machine() {
+    let blip = |it: Member| it.ready_is("False", 10);
+    let set = rolling(2, "1");
+    for (machines, expected) in [
+        (vec![blip(held("a")), old("b"), booting("x")], "Progressing"),
+        (vec![blip(old("a")), old("b")], "Progressing"),
+        (
+            vec![held("a"), blip(held("b")), running("x"), booting("y")],
+            "Progressing lift b",
+        ),
+    ] {
+        let plan = decide(&facts(Some(&set), &machines));
+        assert_eq!((&*outline(&plan), plan.wake_at), (expected, Some(ago(-50))));
+    }
+}
+
+#[test]
+fn what_needs_no_new_server_is_copied_to_members_that_have_one() {
+    let pooled = |it: Member| {
+        it.with(|it| it.spec.provider_spec.value = Some(json!({ "image": "new", "pools": [] })))
+    };
+    for (machines, expected) in [
+        (
+            [pooled(running("x")), pooled(booted("y", 1))],
+            "Progressing amend x,y",
+        ),
+        ([running("x"), pooled(booting("y"))], "Progressing"),
+        ([running("x"), pooled(running("y").failed(1))], "done"),
+        (
+            [pooled(running("x")), old("b")],
+            "Progressing retire b amend x",
+        ),
+    ] {
+        assert_eq!(planned(&rolling(2, "1"), &machines), expected);
+    }
+    let template = json!({ "metadata": { "creationTimestamp": null }, "pools": [1] });
+    assert!(is_copy(&json!({ "metadata": {}, "pools": [1] }), &template));
+    assert!(!is_copy(&json!({ "metadata": {} }), &template));
+}
+
+#[test]
 fn an_outage_of_all_nodes_does_not_empty_the_pool() {
-    let dark = |name| old(name).ready_is("Unknown", 5);
+    let dark = |name| old(name).ready_is("Unknown", 60);
     let set = rolling(2, "1");
     assert_eq!(
         planned(&set, &[dark("a"), dark("b")]),

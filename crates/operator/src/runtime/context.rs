@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
 use cloud::Providers;
+use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Namespace, Node};
@@ -26,7 +27,7 @@ pub struct Context {
     pub settings: Settings,
     pub machines: Store<Machine>,
     pub nodes: Store<Node>,
-    /// Empty unless a controller of MachineSets is on.
+    /// Empty unless a controller of Machines or MachineSets is on.
     pub machine_sets: Store<MachineSet>,
     /// Empty unless its controller is on.
     pub health_checks: Store<MachineHealthCheck>,
@@ -41,6 +42,8 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     /// Tells this cluster's cloud resources from another's.
     pub installation: String,
+    /// When this replica began to run the controllers.
+    pub started: Timestamp,
     /// Cancelled when no new work should begin.
     pub shutdown: CancellationToken,
     leadership: Leadership,
@@ -67,6 +70,8 @@ impl Context {
             filling: Vec::new(),
         };
         let of_sets = [
+            // It asks whether a set is autoscaled.
+            Controller::Machine,
             Controller::MachineSet,
             Controller::Rollout,
             Controller::Capacity,
@@ -91,6 +96,7 @@ impl Context {
         };
         Self {
             installation,
+            started: Timestamp::now(),
             secrets: Secrets::new(client.clone(), &settings),
             client,
             settings,

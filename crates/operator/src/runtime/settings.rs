@@ -77,6 +77,10 @@ pub struct Timing {
     /// How long a step of a rolling replacement may take before it is reported as stalled
     #[arg(long, default_value = "10m", value_name = "TIME", value_parser = positive_duration)]
     pub rollout_patience: Duration,
+    /// How long a rollout bears with a Node that is not ready, and a health check waits for one to
+    /// be linked after an outage
+    #[arg(long, default_value = "1m", value_name = "TIME", value_parser = positive_duration)]
+    pub node_grace: Duration,
     /// A health check's first pause when replacements keep breaking; it doubles with each round
     #[arg(long, default_value = "1m", value_name = "TIME", value_parser = positive_duration)]
     pub remediation_backoff: Duration,

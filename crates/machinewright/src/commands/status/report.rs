@@ -119,7 +119,7 @@ impl MachineRow {
             .node_name()
             .and_then(|name| nodes?.get(name))
             .cloned();
-        let member = Member { machine, node };
+        let member = Member::new(machine, node);
         let obstacle = if nodes.is_some() {
             member.obstacle()
         } else {
