@@ -14,6 +14,7 @@ pub const INSTANCE_EXISTS: &str = "InstanceExists";
 pub const INSTANCE_READY: &str = "InstanceReady";
 /// Present, and False, only while something is wrong between the Machine and its Node.
 pub const NODE_LINKED: &str = "NodeLinked";
+pub const PAUSED: &str = "Paused";
 pub const TERMINABLE: &str = "Terminable";
 
 // On a MachineSet.

@@ -2,6 +2,7 @@
 
 mod clouds;
 mod commands;
+mod drop_in;
 mod kube_flags;
 mod local_credentials;
 mod logging;
@@ -9,6 +10,7 @@ mod manifest;
 mod output;
 mod signals;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -19,7 +21,15 @@ use crate::commands::{Command, Outcome, WrongUsage};
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 fine, 1 problems found, 2 wrong usage."
+    after_help = "\
+Examples:
+  machinewright init --os-cloud openstack > workers.yaml
+  machinewright check -f workers.yaml
+  machinewright status -n machinewright --watch
+  machinewright console workers-x7k2p -n machinewright
+  source <(machinewright completions bash)
+
+Exit status: 0 fine, 1 problems found, 2 wrong usage."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -31,7 +41,7 @@ async fn main() -> ExitCode {
     // Fails only if a provider is installed already.
     #[expect(deprecated, reason = "the other provider needs a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    match Cli::parse().command.execute().await {
+    match execute().await {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Problems) => ExitCode::FAILURE,
         // The reader, such as `head`, has seen enough.
@@ -41,6 +51,17 @@ async fn main() -> ExitCode {
             ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
         }
     }
+}
+
+async fn execute() -> anyhow::Result<Outcome> {
+    let mut arguments = std::env::args_os();
+    let program = PathBuf::from(arguments.next().unwrap_or_default());
+    let command = if program.ends_with(drop_in::NAME) {
+        drop_in::command(arguments.map(|argument| argument.to_string_lossy().into_owned()))?
+    } else {
+        Cli::parse().command
+    };
+    command.execute().await
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {

@@ -5,9 +5,11 @@
 
 pub mod client;
 pub mod credentials;
+mod offer;
 mod orphans;
 mod provider;
 pub mod resolve;
 pub mod spec;
 
+pub use offer::{Offer, offer};
 pub use provider::OpenStack;

@@ -1,6 +1,7 @@
 //! The controllers, one folder each, and the [`runtime`] that they share. No cloud is known by name.
 
 mod capacity;
+mod census;
 mod claim;
 mod cloudnode;
 mod credentials;

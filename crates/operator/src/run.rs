@@ -24,6 +24,8 @@ pub async fn run(
 ) -> Result<()> {
     let metrics = Arc::new(Metrics::new(registry));
     let probes = Probes::serve(&settings, metrics.clone()).await?;
+    // OpenShift uses `/readyz` as the liveness probe, and allows no time to start.
+    probes.set_ready(settings.drop_in.is_some());
     let kube_timeout = settings.timing.kube_timeout;
 
     // The stores are filled only now, so that they hold every write of the previous leader.
@@ -71,6 +73,7 @@ async fn run_controllers(context: Arc<Context>) -> Result<()> {
         "running"
     );
     context.metrics.leader.set(1);
+    crate::census::register(&context);
 
     let mut tasks = JoinSet::new();
     tasks.spawn(sweep_secrets(context.clone()));

@@ -27,6 +27,8 @@ const TIMING: [(&str, &str, &str); 9] = [
 #[derive(Clone)]
 pub(crate) struct Launch {
     pub(crate) binary: PathBuf,
+    /// What precedes the flags.
+    arguments: Vec<String>,
     pub(crate) flags: BTreeMap<String, String>,
     pub(crate) environment: BTreeMap<String, String>,
 }
@@ -37,6 +39,7 @@ impl Launch {
         let timing = TIMING.map(|(flag, fast, slow)| (flag, if real { slow } else { fast }));
         Self {
             binary,
+            arguments: vec!["run".into()],
             flags: timing.map(|(flag, to)| (flag.into(), to.into())).into(),
             environment: BTreeMap::new(),
         }
@@ -73,6 +76,18 @@ impl Operator {
         self.launch.lock().flags.remove(name);
     }
 
+    /// Removes every flag for the next start, but the loopback addresses.
+    pub fn clear_flags(&self) {
+        self.launch.lock().flags.clear();
+    }
+
+    /// Has the next start run this in place of `machinewright run`.
+    pub fn launch_as(&self, binary: impl Into<PathBuf>, arguments: &[&str]) {
+        let mut launch = self.launch.lock();
+        launch.binary = binary.into();
+        launch.arguments = arguments.iter().map(|&word| word.into()).collect();
+    }
+
     /// Starts the process, and waits until it answers its health probe.
     pub async fn start(&self) {
         assert!(self.process.lock().is_none(), "the operator already runs");
@@ -83,7 +98,8 @@ impl Operator {
         });
         let mut command = command(&launch.binary);
         command
-            .args(["run", "--health-addr", &self.health])
+            .args(&launch.arguments)
+            .args(["--health-addr", &self.health])
             .args(["--metrics-bind-address", &self.metrics])
             .args(flags)
             .envs(&launch.environment);

@@ -79,6 +79,12 @@ impl Scenario {
         self
     }
 
+    /// Runs the operator under this RBAC alone.
+    pub fn only_rbac(mut self, path: &str) -> Self {
+        self.rbac = vec![path.into()];
+        self
+    }
+
     /// Makes the cloud speak TLS, under a CA that the credentials Secret holds.
     pub fn tls(self) -> Self {
         Self { tls: true, ..self }

@@ -1,11 +1,13 @@
 //! One module a command. Results go to standard output, progress to standard error.
 
 mod check;
+mod completions;
 mod console;
 mod crds;
+mod init;
 mod orphans;
 mod render;
-mod run;
+pub(crate) mod run;
 mod status;
 
 #[derive(clap::Subcommand)]
@@ -14,6 +16,8 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Write a first Secret and MachineSet, from a clouds.yaml and what its cloud offers
+    Init(Box<init::Args>),
     /// Validate manifests, and show what they would make. Changes nothing, and needs no cluster
     Check(check::Args),
     /// Print the user data that a Machine would get, with a placeholder token
@@ -24,6 +28,8 @@ pub(crate) enum Command {
     Console(console::Args),
     /// List, and on request delete, cloud resources that have lost their Machine
     Orphans(orphans::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -32,6 +38,8 @@ impl Command {
             Self::Run(args) => run::execute(*args).await,
             Self::Console(args) => console::execute(args).await,
             Self::Orphans(args) => orphans::execute(args).await,
+            Self::Init(args) => init::execute(&args).await,
+            Self::Completions(args) => completions::execute(&args),
             Self::Crds => crds::execute(),
             Self::Check(args) => check::execute(&args).await,
             Self::Render(args) => render::execute(&args),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use operator::runtime::{
-    Controller, Controllers, Election, Key, Settings, Timing, positive_duration,
+    Controller, Controllers, DropIn, Election, Key, Settings, Timing, positive_duration,
 };
 use operator::userdata::JoinSettings;
 use prometheus_client::registry::Registry;
@@ -56,6 +56,8 @@ pub(crate) struct Args {
     cloud_node: operator::CloudNodeSettings,
     #[command(flatten)]
     join: JoinSettings,
+    #[arg(skip)]
+    pub(crate) drop_in: Option<DropIn>,
 }
 
 #[derive(clap::Args)]
@@ -113,6 +115,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         timing: args.timing,
         cloud_node: args.cloud_node,
         join: args.join,
+        drop_in: args.drop_in,
     };
     let mut registry = Registry::default();
     let metrics = cloud::http::Metrics::register(&mut registry);

@@ -59,8 +59,8 @@ impl Work for Effects {
             reservation.keep();
         }
         let mut record = executor.record.into_inner();
-        match (&error, executor.purpose) {
-            (Some(error), Purpose::Prepare | Purpose::Launch) => match error.class {
+        if let (Some(error), Purpose::Prepare | Purpose::Launch) = (&error, executor.purpose) {
+            match error.class {
                 Class::Quota => {
                     let retry_at =
                         cloud::after(Timestamp::now(), executor.timing.full_list_interval);
@@ -69,8 +69,7 @@ impl Work for Effects {
                 // What was refused may have been replaced under its name.
                 Class::Waiting => executor.session.forget_lookups(),
                 _ => {}
-            },
-            _ => {}
+            }
         }
         Done {
             record: record.to_value(),

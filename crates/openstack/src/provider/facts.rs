@@ -24,6 +24,8 @@ pub(super) enum Question {
     PortsNamed(Vec<String>),
     PortsById(Vec<String>),
     Volumes(Vec<String>),
+    /// The unused volumes that the Go provider made for this very Machine.
+    VolumesLeft,
     /// Which resources of these kinds and names carry the Machine's mark.
     Marked(Vec<(Kind, String)>),
     /// What hangs on this adopted server.
@@ -55,6 +57,7 @@ pub(super) struct Facts {
     pub ports_by_id: Answer<Arc<Ports>>,
     /// Those that still exist, by ID.
     pub volumes: Answer<HashMap<String, VolumeState>>,
+    pub volumes_left: Answer<Vec<Volume>>,
     pub marked: Answer<Vec<Part>>,
     pub survey: Answer<Vec<Found>>,
     pub floating_ip_wish: Answer<Option<FloatingIpWish>>,

@@ -14,6 +14,7 @@ use super::record::{Kind, Part};
 use super::servers::Servers;
 use crate::client::balancer::Member;
 use crate::client::network::FloatingIp;
+use crate::client::volume::Volume;
 use crate::client::{Filter, Session};
 use crate::resolve;
 use crate::spec::Spec;
@@ -38,6 +39,7 @@ impl Observer<'_> {
             }
             Question::PortsById(ids) => facts.ports_by_id = Some(self.ports("id", ids).await),
             Question::Volumes(ids) => facts.volumes = Some(self.volumes(ids).await),
+            Question::VolumesLeft => facts.volumes_left = Some(self.volumes_left().await),
             Question::Marked(parts) => facts.marked = Some(self.marked(parts).await),
             Question::Survey(server_id) => facts.survey = Some(self.survey(&server_id).await),
             Question::FloatingIpWish => {
@@ -181,6 +183,30 @@ impl Observer<'_> {
             .zip(states)
             .filter_map(|(id, state)| Some((id, state?)))
             .collect())
+    }
+
+    /// Such a volume says nothing of its cluster, so it must at least be younger than the Machine.
+    async fn volumes_left(&self) -> Result<Vec<Volume>> {
+        let Request {
+            identity,
+            machine_created,
+            ..
+        } = self.request;
+        let mut left = Vec::new();
+        for (name, description) in resolve::volume_names(self.spec()?, &identity.name) {
+            let mut named = self
+                .session
+                .volume()
+                .list(&Filter::by("name", name))
+                .await?;
+            named.retain(|it| {
+                it.description == description
+                    && it.attachments.is_empty()
+                    && it.created_at >= Some(*machine_created)
+            });
+            left.append(&mut named);
+        }
+        Ok(left)
     }
 
     async fn volume(&self, id: &str) -> Result<Option<VolumeState>> {

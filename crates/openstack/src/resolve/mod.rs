@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 use crate::client::Session;
 use crate::spec::{Placement, Spec};
-pub(crate) use build::default_description;
+pub(crate) use build::{default_description, volume_names};
 use lookup::Lookup;
 pub use plan::{Disk, FloatingIpWish, Group, Plan, PlannedPort};
 pub use pools::PoolWish;

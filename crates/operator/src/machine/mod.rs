@@ -7,6 +7,7 @@
 mod finish;
 mod memory;
 mod pass;
+mod pause;
 mod request;
 mod status;
 mod step;
@@ -17,10 +18,12 @@ use std::sync::Arc;
 
 use api::{Machine, ProviderStatus, names};
 use cloud::{Error, Failure, Goal, State};
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use self::memory::Memories;
 use self::pass::Pass;
+pub(crate) use self::status::{Operation, new_trouble};
 use self::step::{Facts, Step};
 use crate::runtime::{Context, Controller, Index, Key, Next, Queue, Result};
 
@@ -65,6 +68,14 @@ async fn reconcile(context: Arc<Context>, memories: Arc<Memories>, key: Key) -> 
         memories.forget(&key);
         return Ok(Next::Idle);
     };
+    if context.settings.drop_in.is_some_and(|it| it.has_migration) {
+        let (shown, is_paused) = pause::consider(&machine, Timestamp::now());
+        machine = context.machines.update_status(&machine, &shown).await?;
+        if is_paused {
+            memories.forget(&key);
+            return Ok(Next::Idle);
+        }
+    }
     let infrastructure = context.infrastructure();
     let facts = Facts {
         stored: &stored,

@@ -3,19 +3,18 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
-use api::{Machine, Phase, ProviderStatus, names};
+use api::{Machine, Phase, ProviderStatus};
 use bootstrap::UserData;
 use cloud::{
     Class, Credentials, Decision, Failure, Goal, Note, Provider, Purpose, Reason, Report, State,
 };
 use jiff::Timestamp;
-use kube::ResourceExt;
 
 use super::memory::{Memory, Unsaved};
-use super::status::{self, News};
+use super::status::{self, News, Operation};
 use super::{finish, request};
-use crate::runtime::{Backoff, Context, Error, Key, Next, Result};
-use crate::{credentials, userdata};
+use crate::runtime::{Backoff, Context, Error, Next, Result};
+use crate::{credentials, fleet, userdata};
 
 /// Far more rounds of work than a pass needs. A cloud that ignores a change is not to be flooded.
 const MAX_ROUNDS: u32 = 12;
@@ -313,16 +312,8 @@ impl<'a> Pass<'a> {
     }
 
     fn is_autoscaled(&self) -> bool {
-        let namespace = self.machine.namespace().unwrap_or_default();
-        let set = self.machine.controller().and_then(|set| {
-            self.context
-                .machine_sets
-                .get(&Key::new(namespace, &set.name))
-        });
-        set.is_some_and(|set| {
-            set.annotations()
-                .contains_key(names::AUTOSCALER_MAX_SIZE_ANNOTATION)
-        })
+        let set = fleet::set_of(&self.machine).and_then(|key| self.context.machine_sets.get(&key));
+        set.is_some_and(|set| set.is_autoscaled())
     }
 
     /// Once for a new Machine and once for each edit, but not again after a restart.
@@ -362,11 +353,11 @@ impl<'a> Pass<'a> {
         let old = std::mem::replace(&mut self.machine, updated);
 
         if let Some(message) = status::new_trouble(&old, &new) {
-            let reason = match (news, self.goal, old.provider_id().or(new.provider_id())) {
-                (News::Rejected(_), ..) => "FailedValidate",
-                (_, Goal::Remove, _) => "FailedDelete",
-                (_, Goal::Run, Some(_)) => "FailedUpdate",
-                (_, Goal::Run, None) => "FailedCreate",
+            let reason = match (news, Operation::of(&new)) {
+                (News::Rejected(_), _) => "FailedValidate",
+                (_, Operation::Create) => "FailedCreate",
+                (_, Operation::Update) => "FailedUpdate",
+                (_, Operation::Delete) => "FailedDelete",
             };
             self.context.events.warning(&*self.machine, reason, message);
         }

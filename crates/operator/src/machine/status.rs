@@ -244,8 +244,26 @@ fn set_condition(conditions: &mut Vec<Condition>, new: Condition, now: Timestamp
     }
 }
 
+/// What a trouble of the Machine stands in the way of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+impl Operation {
+    pub(crate) fn of(machine: &Machine) -> Self {
+        match machine.provider_id() {
+            _ if machine.is_deleting() => Self::Delete,
+            Some(_) => Self::Update,
+            None => Self::Create,
+        }
+    }
+}
+
 /// The message of a trouble that `new` shows and `old` did not.
-pub(super) fn new_trouble<'a>(old: &Machine, new: &'a Machine) -> Option<&'a str> {
+pub(crate) fn new_trouble<'a>(old: &Machine, new: &'a Machine) -> Option<&'a str> {
     let ready = new
         .condition(INSTANCE_READY)
         .filter(|ready| old.condition(INSTANCE_READY) != Some(ready))?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use prometheus_client::collector::Collector;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -16,6 +17,7 @@ type Labels = [(&'static str, &'static str); 2];
 pub struct Metrics {
     registry: RwLock<Registry>,
     reconciles: Family<Labels, Histogram>,
+    depths: Family<[(&'static str, &'static str); 1], Gauge>,
     pub(crate) leader: Gauge,
 }
 
@@ -26,12 +28,18 @@ impl Metrics {
             reconciles: Family::new_with_constructor(|| {
                 Histogram::new(exponential_buckets(0.001, 4.0, 9))
             }),
+            depths: Family::default(),
             leader: Gauge::default(),
         };
         metrics.register(
             "machinewright_reconcile_duration_seconds",
             "Time that reconciles took, by controller and result",
             metrics.reconciles.clone(),
+        );
+        metrics.register(
+            "machinewright_queue_depth",
+            "Objects being reconciled or waiting for a turn at the cloud, by controller",
+            metrics.depths.clone(),
         );
         metrics.register(
             "machinewright_leader",
@@ -44,6 +52,18 @@ impl Metrics {
     /// Adds a controller's own metric.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
         self.registry.write().register(name, help, metric);
+    }
+
+    /// Adds series that are computed at each scrape.
+    pub(crate) fn register_collector(&self, collector: impl Collector) {
+        self.registry
+            .write()
+            .register_collector(Box::new(collector));
+    }
+
+    pub(super) fn depth(&self, controller: Controller) -> Gauge {
+        self.depths
+            .get_or_create_owned(&[("controller", controller.name())])
     }
 
     pub(super) fn reconciled(&self, controller: Controller, result: &'static str, took: Duration) {

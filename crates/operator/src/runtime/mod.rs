@@ -38,5 +38,5 @@ pub use metrics::Metrics;
 pub(crate) use queue::Backoff;
 pub use queue::{Next, Queue, Wake};
 pub use secrets::{Secrets, is_object_name};
-pub use settings::{Election, Settings, Timing, positive_duration};
+pub use settings::{DropIn, Election, Settings, Timing, positive_duration};
 pub use store::Store;

@@ -24,7 +24,8 @@ type Reading = cloud::Result<Option<Arc<Secret>>>;
 #[derive(Clone)]
 pub struct Secrets {
     client: Client,
-    allowed: Vec<String>,
+    /// Besides the reader's own namespace. `None` allows all, as the Go provider does.
+    allowed: Option<Vec<String>>,
     poll_interval: Duration,
     followed: Arc<Mutex<HashMap<Key, Followed>>>,
 }
@@ -44,7 +45,10 @@ impl Secrets {
     pub(crate) fn new(client: Client, settings: &Settings) -> Self {
         Self {
             client,
-            allowed: settings.secret_namespaces.clone(),
+            allowed: settings
+                .drop_in
+                .is_none()
+                .then(|| settings.secret_namespaces.clone()),
             poll_interval: settings.timing.secret_poll_interval,
             followed: Arc::default(),
         }
@@ -53,7 +57,12 @@ impl Secrets {
     /// The Secret, for the Machine or MachineSet that `wake` stands for, which is woken when the
     /// answer changes. An empty `namespace` means that object's own.
     pub async fn get(&self, namespace: &str, name: &str, wake: &Wake) -> Reading {
-        let key = permitted(namespace, name, &wake.key().namespace, &self.allowed)?;
+        let key = permitted(
+            namespace,
+            name,
+            &wake.key().namespace,
+            self.allowed.as_deref(),
+        )?;
         let mut reading = {
             let mut followed = self.followed.lock();
             let entry = followed
@@ -155,7 +164,12 @@ fn trimmed(mut secret: Secret) -> Arc<Secret> {
 }
 
 /// Whoever may create a Machine could otherwise have any Secret sent to a server as user data.
-fn permitted(namespace: &str, name: &str, own: &str, allowed: &[String]) -> cloud::Result<Key> {
+fn permitted(
+    namespace: &str,
+    name: &str,
+    own: &str,
+    allowed: Option<&[String]>,
+) -> cloud::Result<Key> {
     let key = Key::new(if namespace.is_empty() { own } else { namespace }, name);
     if !is_object_name(&key.namespace) || !is_object_name(&key.name) {
         return Err(cloud::Error::invalid(format!(
@@ -163,7 +177,7 @@ fn permitted(namespace: &str, name: &str, own: &str, allowed: &[String]) -> clou
             key.to_string()
         )));
     }
-    if key.namespace != own && !allowed.contains(&key.namespace) {
+    if key.namespace != own && allowed.is_some_and(|listed| !listed.contains(&key.namespace)) {
         return Err(cloud::Error::waiting(format!(
             "Secret {key} is outside namespace {own}: copy it there, or start the operator with --secret-namespaces={}",
             key.namespace
@@ -199,9 +213,10 @@ mod tests {
             ("", "", Err(Class::Invalid)),
         ];
         for (namespace, name, expected) in cases {
-            let got = permitted(namespace, name, "own", &["shared".to_owned()]);
+            let got = permitted(namespace, name, "own", Some(&["shared".to_owned()]));
             let got = got.map(|key| key.to_string()).map_err(|error| error.class);
             assert_eq!(got, expected.map(String::from), "{namespace}/{name}");
         }
+        assert!(permitted("kube-system", "cloud", "own", None).is_ok());
     }
 }

@@ -21,6 +21,14 @@ pub struct Settings {
     pub timing: Timing,
     pub cloud_node: crate::CloudNodeSettings,
     pub join: JoinSettings,
+    pub drop_in: Option<DropIn>,
+}
+
+/// The process stands in for OpenShift's provider, and follows its rules where they differ.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DropIn {
+    /// The feature gate `MachineAPIMigration`, under which a Machine can be paused.
+    pub has_migration: bool,
 }
 
 #[derive(Clone, Debug)]

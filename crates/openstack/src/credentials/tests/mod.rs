@@ -180,8 +180,8 @@ fn a_wrong_name_is_told_the_right_ones() {
 #[test]
 fn the_ca_comes_from_the_secret_and_never_from_a_file() {
     let readable_file = concat!("cacert: '", env!("CARGO_MANIFEST_DIR"), "/Cargo.toml'");
-    let cases: [(_, &[_], _); 5] = [
-        (readable_file, &[], "cluster"),
+    let cases = [
+        (readable_file, &[][..], "cluster"),
         ("cacert: /etc/ca.crt", &[("ca.crt", "named")], "named"),
         (
             "cacert: /etc/ca.crt",

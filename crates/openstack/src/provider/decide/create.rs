@@ -7,7 +7,7 @@ use crate::client::compute::{BlockDevice, NewServer};
 use crate::client::network::NewPort;
 use crate::client::volume::NewVolume;
 use crate::provider::effect::{Effect, NewPart};
-use crate::provider::facts::{Holder, Question, VolumeState};
+use crate::provider::facts::{Found, Holder, Question, VolumeState};
 use crate::provider::quota::Need;
 use crate::provider::record::{Kind, Part};
 use crate::provider::servers::mark_metadata;
@@ -114,7 +114,7 @@ impl<'a> Decider<'a> {
         })
     }
 
-    /// Records every name that is about to be made, and takes over ports left behind under them.
+    /// Records every name that is about to be made, and takes over what was left behind under them.
     fn lay_out(&mut self, plan: &Plan) -> Step<()> {
         let names = || {
             Question::PortsNamed(
@@ -143,11 +143,15 @@ impl<'a> Decider<'a> {
             }
             parts.extend(own);
         }
-        parts.extend(
-            plan.volumes
-                .iter()
-                .map(|volume| Part::planned(Kind::Volume, &volume.name)),
-        );
+        for planned in &plan.volumes {
+            let mut left = ask(&self.facts.volumes_left, || Question::VolumesLeft)?.iter();
+            parts.push(
+                match left.find(|it| (&it.name, it.size_gib) == (&planned.name, planned.size_gib)) {
+                    Some(volume) => Found::from(volume).part,
+                    None => Part::planned(Kind::Volume, &planned.name),
+                },
+            );
+        }
         let record = &mut self.out.record;
         record.parts = parts;
         self.situation

@@ -4,7 +4,7 @@ use cloud::{Instance, Lifecycle, Note, Purpose, Reason, Removal, Standing, State
 
 use super::{Decider, Step, ask};
 use crate::provider::effect::Effect;
-use crate::provider::facts::{Holder, Question, VolumeState};
+use crate::provider::facts::{Found, Holder, Question, VolumeState};
 use crate::provider::record::Kind;
 
 impl<'a> Decider<'a> {
@@ -51,7 +51,7 @@ impl<'a> Decider<'a> {
         Ok(State::Removed)
     }
 
-    /// The ports that an earlier provider made for the Machine and that no server led us to.
+    /// What an earlier provider made for the Machine and that no server led us to.
     fn gather_leftovers(&mut self) -> Step<()> {
         let record = &self.out.record;
         let is_complete = !record.spec_digest.is_empty();
@@ -70,6 +70,9 @@ impl<'a> Decider<'a> {
             for part in self.leftovers(listed, port) {
                 self.out.record.adopt(part);
             }
+        }
+        for volume in ask(&self.facts.volumes_left, || Question::VolumesLeft)? {
+            self.out.record.adopt(Found::from(volume).part);
         }
         Ok(())
     }

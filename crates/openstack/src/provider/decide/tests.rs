@@ -178,6 +178,7 @@ impl Case {
             Question::PortsNamed(_) => facts.ports_named = Some(Ok(Arc::new(ports))),
             Question::PortsById(_) => facts.ports_by_id = Some(Ok(Arc::new(ports))),
             Question::Volumes(_) => facts.volumes = Some(Ok(self.volumes.clone())),
+            Question::VolumesLeft => facts.volumes_left = Some(Ok(Vec::new())),
             Question::Marked(_) => facts.marked = Some(Ok(self.marked.clone())),
             Question::FloatingIpWish => {
                 facts.floating_ip_wish = Some(Ok(Some(FloatingIpWish::Network("public".into()))))

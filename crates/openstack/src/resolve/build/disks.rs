@@ -20,6 +20,31 @@ pub(crate) fn root_size(spec: &Spec, flavor: &Flavor, image: &Image) -> u64 {
     }
 }
 
+const ROOT: (&str, &str) = ("root", "Root volume");
+const EXTRA: &str = "Additional block device";
+
+fn name_and_description(machine: &str, (suffix, purpose): (&str, &str)) -> (String, String) {
+    (
+        child_name(machine, suffix),
+        format!("{purpose} for {machine}"),
+    )
+}
+
+/// The name and description of each volume of a Machine, told without the cloud.
+pub(crate) fn volume_names(spec: &Spec, machine: &str) -> Vec<(String, String)> {
+    let root = matches!(spec.boot(), Boot::Volume(_)).then_some(ROOT);
+    let extras = spec
+        .additional_block_devices
+        .iter()
+        .filter(|device| device.storage.kind != Some(StorageType::Local));
+    let volumes = root
+        .into_iter()
+        .chain(extras.map(|device| (device.name.as_str(), EXTRA)));
+    volumes
+        .map(|volume| name_and_description(machine, volume))
+        .collect()
+}
+
 pub(super) fn plan(
     spec: &Spec,
     machine: &str,
@@ -29,15 +54,17 @@ pub(super) fn plan(
     // The server's zone is a default only where Cinder has a zone of that name.
     let home =
         Some(placement.zone.value).filter(|zone| facts.cinder.zones.get(*zone) == Some(&true));
-    let volume =
-        |suffix: &str, description: &str, size_gib, (volume_type, zone): (&str, &str)| NewVolume {
-            name: child_name(machine, suffix),
-            description: format!("{description} for {machine}"),
+    let volume = |role: (&str, &str), size_gib, (volume_type, zone): (&str, &str)| {
+        let (name, description) = name_and_description(machine, role);
+        NewVolume {
+            name,
+            description,
             size_gib,
             volume_type: facts.cinder.types.get(volume_type).cloned(),
             availability_zone: given(zone).or(home.map(str::to_owned)),
             ..NewVolume::default()
-        };
+        }
+    };
     let image_id = Some(facts.image.id.clone());
     let size = root_size(spec, &facts.flavor, &facts.image);
 
@@ -58,12 +85,7 @@ pub(super) fn plan(
             None,
         ),
         Boot::Volume(root) => {
-            let volume = volume(
-                "root",
-                "Root volume",
-                size,
-                (&root.volume_type, &root.availability_zone),
-            );
+            let volume = volume(ROOT, size, (&root.volume_type, &root.availability_zone));
             (
                 mapping("volume", "volume"),
                 Some(NewVolume { image_id, ..volume }),
@@ -83,8 +105,7 @@ pub(super) fn plan(
             _ => (
                 mapping("volume", "volume"),
                 Some(volume(
-                    &device.name,
-                    "Additional block device",
+                    (&device.name, EXTRA),
                     size,
                     device.storage.type_and_zone(),
                 )),

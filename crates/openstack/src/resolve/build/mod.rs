@@ -3,6 +3,8 @@
 mod disks;
 mod ports;
 
+pub(crate) use disks::volume_names;
+
 use std::collections::BTreeMap;
 
 use cloud::{Identity, Vips};

@@ -98,8 +98,10 @@ impl Queue {
         let measured = |key: Key| {
             let (context, work) = (context.clone(), reconcile(context.clone(), key));
             async move {
-                let started = Instant::now();
+                let (started, depth) = (Instant::now(), context.metrics.depth(controller));
+                depth.inc();
                 let outcome = work.await;
+                depth.dec();
                 let result = match &outcome {
                     Ok(_) => "ok",
                     Err(error) if error.is_conflict() => "conflict",
