@@ -44,7 +44,8 @@ spec:
   selector:
     matchLabels:
       machine.openshift.io/cluster-api-machineset: pool
-  maxUnhealthy: 40%
+  # More than this at once, and the cause is unlikely to be the Machines: none is replaced.
+  maxUnhealthy: 1
   unhealthyConditions:
     - { type: Ready, status: "False", timeout: 5m }
     - { type: Ready, status: Unknown, timeout: 5m }

@@ -1,10 +1,5 @@
 # What `machinewright run` needs for the Machines of namespace `machinewright`.
 apiVersion: v1
-kind: Namespace
-metadata:
-  name: machinewright
----
-apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: machinewright

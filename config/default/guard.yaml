@@ -1,0 +1,31 @@
+# Deleting the Machine CRDs or the namespace deletes every Machine, and so every server.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: machinewright-guard
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [customresourcedefinitions]
+        resourceNames: [machines.machine.openshift.io, machinesets.machine.openshift.io]
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [namespaces]
+        resourceNames: [machinewright]
+  validations:
+    - expression: "false"
+      message: >-
+        this would delete every Machine and its server; if that is meant, first delete the
+        ValidatingAdmissionPolicyBinding machinewright-guard
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: machinewright-guard
+spec:
+  policyName: machinewright-guard
+  validationActions: [Deny]

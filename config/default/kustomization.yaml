@@ -1,0 +1,5 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+# In this order `kubectl delete -k` meets the guard while it still stands.
+resources: [namespace.yaml, ../crd, ../operator, guard.yaml]
+sortOptions: { order: fifo }

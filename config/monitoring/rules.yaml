@@ -1,0 +1,54 @@
+# Prometheus rules. Each alert has an entry in docs/monitoring.md.
+groups:
+  - name: machinewright
+    rules:
+      - alert: MachinewrightNoLeader
+        expr: >-
+          absent(machinewright_leader == 1)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No replica runs the controllers, so no Machine is made, healed or deleted"
+      - alert: MachinewrightCloudFailing
+        expr: >-
+          sum by (service) (rate(machinewright_cloud_requests_total{result="transient"}[10m]))
+          / sum by (service) (rate(machinewright_cloud_requests_total[10m])) > 0.5
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most requests to the service {{ $labels.service }} fail"
+      - alert: MachinewrightMachinesWaiting
+        expr: >-
+          sum by (reason) (machinewright_machines_waiting{reason!~"Creating|Booting|Deleting"}) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Machines have been waiting for half an hour: {{ $labels.reason }}"
+      - alert: MachineWithNoRunningPhase
+        expr: >-
+          count by (name, namespace) (mapi_machine_created_timestamp_seconds{phase!~"Running|Deleting"})
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "Machine {{ $labels.name }} has not been Running for an hour"
+      - alert: MachineNotYetDeleted
+        expr: >-
+          count by (name, namespace) (mapi_machine_created_timestamp_seconds{phase="Deleting"})
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: "Machine {{ $labels.name }} has been Deleting for six hours"
+      - alert: MachineHealthCheckUnterminatedShortCircuit
+        expr: >-
+          max by (name, namespace) (mapi_machinehealthcheck_short_circuit) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Health check {{ $labels.name }} replaces nothing, since too many Machines are unhealthy"
+      - alert: MachinewrightOrphans
+        expr: >-
+          sum(machinewright_orphans) > 0
+        for: 2h
+        labels: { severity: info }
+        annotations:
+          summary: "Cloud resources have lost their Machine"

@@ -1,0 +1,58 @@
+# Refuses mistakes at `kubectl apply`, under our CRDs and OpenShift's alike.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: machinewright-machines
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [machine.openshift.io]
+        apiVersions: [v1beta1]
+        operations: [UPDATE]
+        resources: [machines]
+  validations:
+    - expression: >-
+        oldObject.?spec.?providerID.orValue('') == '' ||
+        oldObject.spec.providerID == object.?spec.?providerID.orValue('')
+      message: spec.providerID cannot change once it is set; make a new Machine instead
+    - expression: >-
+        !has(oldObject.metadata.deletionTimestamp) || (
+          object.?spec.?lifecycleHooks.?preDrain.orValue([]).all(hook,
+            hook in oldObject.?spec.?lifecycleHooks.?preDrain.orValue([])) &&
+          object.?spec.?lifecycleHooks.?preTerminate.orValue([]).all(hook,
+            hook in oldObject.?spec.?lifecycleHooks.?preTerminate.orValue([])))
+      message: spec.lifecycleHooks of a deleting Machine can only be removed; add hooks before deleting
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: machinewright-machines
+spec:
+  policyName: machinewright-machines
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: machinewright-machinesets
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [machine.openshift.io]
+        apiVersions: [v1beta1]
+        operations: [CREATE, UPDATE]
+        resources: [machinesets]
+  validations:
+    - expression: object.?spec.?replicas.orValue(0) >= 0
+      message: spec.replicas must be 0 or more
+    - expression: >-
+        oldObject == null || oldObject.?spec.?selector.orValue({}) == object.?spec.?selector.orValue({})
+      message: spec.selector cannot change; make a new MachineSet instead
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: machinewright-machinesets
+spec:
+  policyName: machinewright-machinesets
+  validationActions: [Deny]
