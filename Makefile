@@ -12,10 +12,13 @@ SCENARIOS ?= ::core_
 CLOUD ?= openstack
 
 TEST = $(CARGO) test --workspace --locked --no-fail-fast -- --test-threads $(THREADS)
-BUILT = $(or $(CARGO_TARGET_DIR),target)/debug
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+BUILT = $(TARGET)/debug
+ON_LAB = { tests/lab/openstack status '$(LAB)' >/dev/null 2>&1 || tests/lab/openstack up '$(LAB)'; } \
+    && MACHINEWRIGHT_LAB='$(abspath $(LAB))' MACHINEWRIGHT_SHARED='$(abspath $(SHARED))'
 unexport MACHINEWRIGHT_LAB
 
-.PHONY: help demo test test-corpus test-cluster test-cs test-openstack lab-down lint
+.PHONY: help demo dist test test-corpus test-cluster test-cs test-openstack test-swap lab-down lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
@@ -23,6 +26,13 @@ help: ## List the targets
 demo: ## Watch Machines come and go on a simulated cloud; ONCE=1 cleans up and exits; CLOUD=cloudstack
 	$(CARGO) build --workspace --locked --bins --examples
 	@$(BUILT)/examples/demo $(BUILT)/machinewright --cloud $(CLOUD) $(if $(filter-out 0,$(ONCE)),--once)
+
+dist: ## An archive of the release binary, with config/, manifests/ and docs/, in target/dist
+	$(CARGO) build --release --locked -p machinewright
+	name=machinewright-$$($(TARGET)/release/machinewright --version | cut -d' ' -f2)-$$(uname -sm | tr 'A-Z ' a-z-) \
+	&& mkdir -p $(TARGET)/dist && cd $(TARGET)/dist && rm -rf $$name && mkdir $$name \
+	&& cp -RL ../release/machinewright $(addprefix $(CURDIR)/,LICENSE README.md config docs manifests) $$name \
+	&& ln -s machinewright $$name/machine-controller-manager && tar -czf $$name.tar.gz $$name && rm -r $$name
 
 test: ## Unit tests, and end-to-end tests on a real API server and a simulated cloud
 	$(TEST)
@@ -46,18 +56,26 @@ $(BUILT)/python-cs/bin/cs:
 
 # Scenarios under OpenShift's CRDs run only where the corpus is.
 test-openstack: ## Core scenarios and simulator conformance on real OpenStack, started in LAB
-	tests/lab/openstack status '$(LAB)' >/dev/null 2>&1 || tests/lab/openstack up '$(LAB)'
-	MACHINEWRIGHT_LAB='$(abspath $(LAB))' MACHINEWRIGHT_SHARED='$(abspath $(SHARED))' \
+	$(ON_LAB) \
 	$(TEST) --include-ignored '$(SCENARIOS)' conformance --skip ::sim_ --skip cloudstack \
 	    --skip cluster:: $(if $(wildcard $(SHARED)/corpus),,--skip corpus::)
+
+test-swap: ## Take over from the real Go provider and hand back, on real OpenStack
+ifdef MACHINEWRIGHT_PEERS
+	$(ON_LAB) $(TEST) --ignored shipping::swap::
+else
+	@echo 'SKIPPED: the swap with the Go provider. Set MACHINEWRIGHT_PEERS: see docs/testing.md.'
+endif
 
 lab-down: ## Stop the OpenStack in LAB
 	tests/lab/openstack down '$(LAB)'
 
-lint: ## rustfmt and clippy; shellcheck, ruff and mypy for the scripts
+lint: ## rustfmt and clippy; shellcheck, ruff and mypy for scripts; actionlint; promtool
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
-	shellcheck .ci/run tests/lab/kubernetes tests/lab/openstack
+	shellcheck .ci/run config/image/rootfs tests/lab/kubernetes tests/lab/openstack
+	actionlint
+	promtool test rules config/monitoring/rules.test.yaml
 	ruff check --no-cache tests/lab
 	ruff format --no-cache --check tests/lab
 	mypy --config-file tests/lab/pyproject.toml --cache-dir target/mypy tests/lab/openstack.d

@@ -43,8 +43,13 @@ mod proxy_variables;
 mod quota;
 mod replicas;
 mod resources;
+mod shipping;
 mod user_data;
 
+fn binary() -> &'static str {
+    env!("CARGO_BIN_EXE_machinewright")
+}
+
 fn scenario() -> testbed::Scenario {
-    testbed::Scenario::new(env!("CARGO_BIN_EXE_machinewright"))
+    testbed::Scenario::new(binary())
 }

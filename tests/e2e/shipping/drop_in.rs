@@ -1,0 +1,185 @@
+//! Under the name `machine-controller-manager`, with what the Go provider leaves behind.
+
+use testbed::{Bed, Call, Guest, Json, Kind, Object, State, Value, json};
+
+use super::{drop_in, with_openshifts_rights};
+use crate::scenario;
+
+const FINALIZER: &str = "machine.machine.openshift.io";
+
+fn on_openshift(test: impl AsyncFnOnce(&Bed)) {
+    let scenario = with_openshifts_rights(scenario()).infrastructure(json!({}));
+    scenario.run(test);
+}
+
+#[test]
+fn it_has_the_go_providers_lease_and_loops_and_honours_the_pause() {
+    on_openshift(async |bed| {
+        allow_authority(bed).await;
+        drop_in(bed, "MachineAPIMigration=true");
+        bed.operator.start().await;
+        assert_eq!(bed.operator.probe("/readyz").await, Some(200));
+
+        let set = bed.machine_set("pool", 1).await;
+        let paused = bed
+            .machine("paused")
+            .with(json!({"spec": {"authoritativeAPI": "ClusterAPI"}}))
+            .await;
+        let machine = bed.machine("worker").await;
+        machine.reaches("Provisioned").await;
+        paused.condition("Paused", "True").await;
+        let has_size = |set: &Value| set.annotation("machine.openshift.io/vCPU") == "1";
+        set.until("its size is known", has_size).await;
+        bed.cluster
+            .object(Kind::LEASE, "cluster-api-provider-openstack-leader")
+            .get()
+            .await;
+
+        // Scaling, linking and counting are OpenShift's own.
+        bed.let_operator_look().await;
+        assert_eq!(set.machines().await.len(), 0);
+        assert_eq!(machine.get().await.phase(), "Provisioned");
+        assert_eq!(bed.proxy.count(Call::CreateServer), 1);
+        let metrics = bed.operator.metrics().await;
+        assert!(
+            metrics
+                .contains(r#"mapi_machine_phase_transition_seconds_count{phase="Provisioned"} 1"#)
+        );
+        assert!(!metrics.contains("mapi_machine_items"));
+
+        paused
+            .patch_status(json!({"authoritativeAPI": "MachineAPI"}))
+            .await;
+        paused.reaches("Provisioned").await;
+    });
+}
+
+/// OpenShift's preview CRDs have these two fields.
+async fn allow_authority(bed: &Bed) {
+    let root = "/spec/versions/0/schema/openAPIV3Schema/properties";
+    let add = |part| json!({"op": "add", "path": format!("{root}/{part}/properties/authoritativeAPI"), "value": {"type": "string"}});
+    let patch = json!([add("spec"), add("status")]).to_string();
+    bed.kubectl(&[
+        "patch",
+        "crd",
+        "machines.machine.openshift.io",
+        "--type=json",
+        "-p",
+        &patch,
+    ])
+    .await
+    .success();
+    let probe = bed
+        .machine("probe")
+        .with(json!({"spec": {"authoritativeAPI": "ClusterAPI"}}));
+    let path = format!(
+        "/apis/machine.openshift.io/v1beta1/namespaces/{}/machines?dryRun=All",
+        bed.namespace()
+    );
+    testbed::until("the new schema is served", async || {
+        let stored = bed
+            .cluster
+            .send(testbed::Method::POST, &path, &probe.manifest)
+            .await;
+        stored.is_ok_and(|stored| stored["spec"]["authoritativeAPI"].is_string())
+    })
+    .await;
+}
+
+#[test]
+fn machines_of_every_generation_are_taken_over_and_leave_nothing() {
+    on_openshift(async |bed| {
+        let cloud = bed.openstack();
+        let subnet = cloud.id_of("network/subnets", "machines-v4").await;
+        let mut machines = Vec::new();
+        for (short, suffix) in [
+            ("current", "-0".to_owned()),
+            ("old", format!("-{subnet}")),
+            ("oldest", String::new()),
+        ] {
+            let name = bed.name(short);
+            let port = go_port(bed, &format!("{name}{suffix}")).await;
+            let server = cloud
+                .launch(
+                    json!({"name": name, "networks": [{"port": port}], "tags": [cluster_tag(bed)]}),
+                )
+                .await;
+            bed.hand_over(&server);
+            bed.guests.set(&name, Guest::Absent);
+            bed.server_reaches(&server, State::Running).await;
+            // The oldest was cut off before it had written the providerID.
+            let provider_id = (short != "oldest").then(|| format!("openstack:///{server}"));
+            machines.push(inherit(bed, short, json!({"providerID": provider_id}), json!({})).await);
+        }
+
+        // Two that got as far as a port and a volume: one goes on, and one is deleted first.
+        let volume = json!({"rootVolume": {"diskSize": 10, "sourceUUID": "ubuntu"}});
+        for short in ["half", "abandoned"] {
+            machines.push(inherit(bed, short, json!({}), volume.clone()).await);
+            go_port(bed, &format!("{}-0", bed.name(short))).await;
+            go_volume(bed, &bed.name(short)).await;
+        }
+        let abandoned = machines.pop().unwrap();
+        abandoned.delete().await;
+
+        drop_in(bed, "MachineAPIMigration=false");
+        bed.operator.start().await;
+        abandoned.gone().await;
+        for machine in &machines {
+            machine.condition("InstanceReady", "True").await;
+        }
+        assert_eq!(bed.proxy.count(Call::CreateServer), 1);
+        assert_eq!(bed.proxy.count("^POST .*/(ports|volumes)$"), 0);
+        futures::future::join_all(machines.iter().map(Object::remove)).await;
+        assert_eq!(bed.cloud.resources().await, []);
+    });
+}
+
+fn cluster_tag(bed: &Bed) -> String {
+    format!("{}-{}", bed.namespace(), bed.id)
+}
+
+async fn inherit(bed: &Bed, short: &str, spec: Value, provider: Value) -> Object {
+    let machine = bed.machine(short).provider(provider);
+    let machine = machine
+        .with(json!({"metadata": {"finalizers": [FINALIZER]}, "spec": spec}))
+        .await;
+    machine.patch_status(json!({"phase": "Provisioning"})).await;
+    machine
+}
+
+async fn go_port(bed: &Bed, name: &str) -> String {
+    let cloud = bed.openstack();
+    let network = cloud.id_of("network/networks", "machines").await;
+    let port = cloud
+        .post(
+            "network/ports",
+            json!({"port": {"name": name, "network_id": network}}),
+        )
+        .await;
+    let id = port.text("/port/id");
+    cloud
+        .put(
+            &format!("network/ports/{id}/tags"),
+            json!({"tags": [cluster_tag(bed)]}),
+        )
+        .await;
+    bed.hand_over(id);
+    id.to_owned()
+}
+
+async fn go_volume(bed: &Bed, machine: &str) {
+    let cloud = bed.openstack();
+    let volume = json!({
+        "name": format!("{machine}-root"),
+        "description": format!("Root volume for {machine}"),
+        "size": 10,
+        "imageRef": cloud.id_of("image/images", "ubuntu").await,
+    });
+    bed.hand_over(
+        cloud
+            .post("volumev3/volumes", json!({"volume": volume}))
+            .await
+            .text("/volume/id"),
+    );
+}
