@@ -20,6 +20,8 @@ pub struct Instance {
     pub fault: Option<Error>,
     pub locked: bool,
     pub mark: Option<Mark>,
+    /// The number of the attempt that made it, where the cloud has room to note that.
+    pub attempt: Option<u32>,
     /// The name of the Machine that it says it was made for, which outlives a renaming.
     pub machine_name: Option<String>,
     pub tags: Vec<String>,

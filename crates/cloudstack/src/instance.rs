@@ -34,6 +34,7 @@ impl Vm {
             addresses,
             flavor: instance_type(&self.offering_name, &self.offering_id),
             mark: Mark::find(&self.display_name),
+            attempt: None,
             tags: self
                 .tags
                 .iter()

@@ -190,13 +190,18 @@ fn a_deletion_that_the_cloud_forgets_is_repeated_and_reported() {
 #[test]
 fn a_machine_whose_spec_was_spoilt_is_still_deleted() {
     scenario().run(async |bed| {
-        let (machine, _) = running(bed, "worker").await;
-        let spoilt = json!({"cloudsSecret": null, "networks": 7});
-        machine
-            .patch(json!({"spec": {"providerSpec": {"value": spoilt}}}))
-            .await;
-        assert_eq!(machine.get().await.phase(), "Running");
-        goes_without_trace(bed, &machine).await;
+        for (short, spoilt) in [
+            ("gutted", json!({"cloudsSecret": null, "networks": 7})),
+            ("misspelt", json!({"cloudName": "opnstack"})),
+        ] {
+            let (machine, _) = running(bed, short).await;
+            machine
+                .patch(json!({"spec": {"providerSpec": {"value": spoilt}}}))
+                .await;
+            bed.let_operator_look().await;
+            assert_eq!(machine.get().await.phase(), "Running");
+            goes_without_trace(bed, &machine).await;
+        }
     });
 }
 

@@ -92,7 +92,7 @@ impl Inventory {
         wake: &Wake,
     ) -> Result<Sightings> {
         let (me, sought_id) = (claim.identity, tenure.sought_id(claim));
-        *self.source.lock() = Arc::clone(&source);
+
         let is_first = self
             .ledger
             .lock()
@@ -101,7 +101,7 @@ impl Inventory {
             tokio::spawn(poller::run(Arc::clone(self)));
         }
         if !self.ledger.lock().is_current(claim.cluster_tag) {
-            self.list_all().await?;
+            self.list_all(&*source).await?;
         }
 
         let mut namesakes = Vec::new();
@@ -118,6 +118,7 @@ impl Inventory {
             let server = self.find(&*source, &id).await?;
             marked.extend(server.filter(|server| claim.has_marked(server)));
         }
+        *self.source.lock() = source;
         let shows_cluster = self.ledger.lock().has_shown(claim.cluster_tag);
         Ok(Sightings {
             sought,
@@ -190,10 +191,10 @@ impl Inventory {
         Ok(found.iter().filter(is_namesake).cloned().collect())
     }
 
-    async fn list_all(&self) -> Result<()> {
+    async fn list_all(&self, source: &dyn Source) -> Result<()> {
         let fetch = |_| async {
             let asked_at = Instant::now();
-            let source = Arc::clone(&self.source.lock());
+
             let cluster_tags = self.ledger.lock().cluster_tags();
             let listing = source.list(&cluster_tags).await?;
             self.ledger

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Inventory;
+use super::{Inventory, Source};
 use crate::Result;
 
 pub(super) async fn run(inventory: Arc<Inventory>) {
@@ -28,10 +28,11 @@ pub(super) async fn run(inventory: Arc<Inventory>) {
         if !inventory.ledger.lock().keep_watched() {
             return;
         }
+        let source = Arc::clone(&inventory.source.lock());
         let polled = if is_full {
-            inventory.list_all().await
+            inventory.list_all(&*source).await
         } else {
-            list_changes(&inventory).await
+            list_changes(&inventory, &*source).await
         };
         if is_full {
             full_list_at = Instant::now() + timing.full_list_interval;
@@ -50,9 +51,8 @@ pub(super) async fn run(inventory: Arc<Inventory>) {
     }
 }
 
-async fn list_changes(inventory: &Inventory) -> Result<()> {
+async fn list_changes(inventory: &Inventory, source: &dyn Source) -> Result<()> {
     let asked_at = Instant::now();
-    let source = Arc::clone(&inventory.source.lock());
     let cursor = inventory.ledger.lock().cursor();
     let changes = match cursor {
         Some(since) => source.changes(since).await?,
@@ -60,7 +60,7 @@ async fn list_changes(inventory: &Inventory) -> Result<()> {
     };
     match changes {
         Some(listing) => inventory.ledger.lock().take_in_changes(listing, asked_at),
-        None => inventory.list_all().await?,
+        None => inventory.list_all(source).await?,
     }
     Ok(())
 }

@@ -19,10 +19,8 @@ impl Claim<'_> {
         if self.has_marked(server) {
             return Ok(());
         }
-        if !is_recorded && let Some(holder) = self.peers.holder_of(id) {
-            return Err(format!(
-                "server {id} belongs to Machine {holder}; delete this copy"
-            ));
+        if !is_recorded {
+            self.check_peers(id)?;
         }
         let Some(mark) = &server.mark else {
             return Ok(());
@@ -47,6 +45,15 @@ impl Claim<'_> {
             "server {id} was made for Machine {}/{owner}; delete this copy",
             mark.namespace
         ))
+    }
+
+    pub(super) fn check_peers(&self, id: &str) -> Result<(), String> {
+        match self.peers.holder_of(id) {
+            Some(holder) => Err(format!(
+                "server {id} belongs to Machine {holder}; delete this copy"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The server to adopt, if any, or why none may be made.

@@ -158,15 +158,14 @@ impl Tenure {
                 None => self.miss(claim, &id, is_claimed, sightings.shows_cluster),
             };
         }
-        if let Some(oldest) = sightings
-            .marked
-            .iter()
-            .min_by_key(|server| (server.created, &server.id))
-        {
-            // One that turns up after its attempt has settled has lost its ports: it is surplus.
-            if self.server.is_open() || self.server.attempt == 0 {
-                return self.hold(claim, oldest, false);
-            }
+        // One that turns up after its attempt has settled has lost its ports: it is surplus.
+        let is_awaited = |server: &&Arc<Instance>| match self.server.attempt {
+            0 => true,
+            latest => self.server.is_open() && server.attempt.is_none_or(|own| own == latest),
+        };
+        let awaited = sightings.marked.iter().filter(is_awaited);
+        if let Some(oldest) = awaited.min_by_key(|server| (server.created, &server.id)) {
+            return self.hold(claim, oldest, false);
         }
         if self.server.is_open() {
             return self.wait_for_attempt(claim);
@@ -201,6 +200,11 @@ impl Tenure {
         is_claimed: bool,
         shows_cluster: bool,
     ) -> Standing {
+        if self.server.id.is_none()
+            && let Err(refusal) = claim.check_peers(id)
+        {
+            return Standing::Refused(refusal);
+        }
         let is_vouched_for = claim.consent.server_gone.as_deref() == Some(id);
         if self.scope.is_none() && !shows_cluster && !is_vouched_for {
             let message = format!(

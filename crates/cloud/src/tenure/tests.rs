@@ -207,6 +207,7 @@ fn an_absence_counts_only_in_the_right_project() {
         ("others of the cluster seen", fresh().claiming("s").with(|c| c.sightings.shows_cluster = true), "lost"),
         ("vouched for", fresh().claiming("s").with(|c| c.consent.server_gone = Some("s".into())), "lost"),
         ("another vouched for", fresh().claiming("s").with(|c| c.consent.server_gone = Some("t".into())), "WrongProject"),
+        ("a peer holds it elsewhere", fresh().claiming("s").with(|c| { c.sightings.shows_cluster = true; c.holder = Holder(Some("a/b")) }), "refused"),
         ("providerID removed", fresh().recorded("s").with(|c| c.tenure.provisioned = true), "lost"),
         ("before it had booted", fresh().recorded("s"), "forfeited"),
     ]);
@@ -218,6 +219,7 @@ fn one_of_several_marked_servers_stays() {
     let older = || Instance { created: at(1), ..own("old") };
     assert_verdicts([
         ("the oldest", fresh().attempted().seeing(own("new")).seeing(older()), "held old, surplus new"),
+        ("not an earlier attempt's", fresh().attempted().attempted().seeing(own("new")).seeing(Instance { attempt: Some(1), ..older() }), "held new, surplus old"),
         ("the recorded", fresh().recorded("new").finding(own("new")).seeing(own("new")).seeing(older()), "held new, surplus old"),
         ("none after its time", fresh().attempted().with(|c| c.tenure.server.clear()).seeing(older()), "vacant, surplus old"),
     ]);

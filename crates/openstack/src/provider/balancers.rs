@@ -125,7 +125,9 @@ impl Balancers {
 
 /// The cloud lacks the service, or these credentials may not use it.
 pub(crate) fn is_denied(error: &Error) -> bool {
-    error.has_code(code::NO_SERVICE) || error.has_code(code::FORBIDDEN)
+    [code::NO_SERVICE, code::FORBIDDEN, code::UNAUTHORIZED]
+        .iter()
+        .any(|code| error.has_code(code))
 }
 
 async fn each<T, F: Future<Output = Result<T>>>(

@@ -36,9 +36,10 @@ pub(super) enum Effect {
     },
     FreePort(Port),
     DeleteAttachment(String),
-    AttachFloatingIp {
+    /// Without a port, detaches it.
+    MoveFloatingIp {
         ip: FloatingIp,
-        port_id: String,
+        port_id: Option<String>,
     },
     CreateServer {
         server: Box<NewServer>,

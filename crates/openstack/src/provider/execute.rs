@@ -103,11 +103,16 @@ impl Executor {
             Effect::DeleteAttachment(id) => {
                 unless_gone(self.session.volume().delete_attachment(&id).await).map(drop)
             }
-            Effect::AttachFloatingIp { ip, port_id } => {
-                neutron.attach_floating_ip(&ip, &port_id).await?;
+            Effect::MoveFloatingIp { ip, port_id } => {
+                neutron.move_floating_ip(&ip, port_id.as_deref()).await?;
+                let verb = if port_id.is_some() {
+                    "Attached"
+                } else {
+                    "Detached"
+                };
                 self.note(Note::normal(
                     "Updated",
-                    format!("Attached floating IP {}", ip.floating_ip_address),
+                    format!("{verb} floating IP {}", ip.floating_ip_address),
                 ));
                 Ok(())
             }

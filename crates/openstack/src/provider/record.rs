@@ -37,6 +37,11 @@ pub(super) struct Record {
     pub may_have_strays: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub pools: Pools,
+    /// The user's own floating IP, which is detached when the spec no longer names it.
+    #[serde(rename = "borrowedIP", skip_serializing_if = "Option::is_none")]
+    pub borrowed_ip: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume_busy_since: Option<Timestamp>,
 }
 
 /// A resource that exists for the sake of the server.
@@ -211,6 +216,7 @@ mod tests {
             ],
             "specDigest": "00ff", "placement": 1, "isScrapped": true,
             "quotaRefusal": {"message": "no cores", "requestID": "req-1", "retryAt": time},
+            "borrowedIP": "198.18.0.9", "volumeBusySince": time,
             "needsSurvey": true, "mayHaveStrays": true,
             "pools": {"leavingSince": time, "members": [{
                 "pool": "p", "address": "10.0.0.9", "port": 80, "id": "c", "attempt": 1,

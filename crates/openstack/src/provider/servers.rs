@@ -17,6 +17,7 @@ use crate::client::compute::{self, Server, ServerList};
 
 const MARK_KEY: &str = "machinewright-mark";
 const MACHINE_KEY: &str = "machinewright-machine";
+pub(super) const ATTEMPT_KEY: &str = "machinewright-attempt";
 const OPENSHIFT_CLUSTER_KEY: &str = "openshiftClusterID";
 
 /// Nova stamps a change before it commits it, and its hosts' clocks differ.
@@ -101,6 +102,7 @@ pub(crate) fn instance(mut server: Server) -> Instance {
         .filter_map(|tag| tag.strip_prefix(OPENSHIFT_CLUSTER_KEY)?.strip_prefix('='));
     Instance {
         mark: metadata(MARK_KEY).and_then(|mark| Mark::find(&mark)),
+        attempt: metadata(ATTEMPT_KEY).and_then(|number| number.parse().ok()),
         machine_name: metadata(MACHINE_KEY).or_else(|| metadata("KopsName")),
         clusters: tagged_clusters
             .map(str::to_owned)

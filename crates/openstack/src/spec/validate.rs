@@ -12,7 +12,11 @@ use super::tags::MAX_SERVER_TAGS;
 use super::{Boot, Fallback, Network, Port, Spec};
 
 const MAX_WEIGHT: u16 = 256;
-const RESERVED_METADATA_KEYS: [&str; 2] = ["machinewright-mark", "machinewright-machine"];
+const RESERVED_METADATA_KEYS: [&str; 3] = [
+    "machinewright-attempt",
+    "machinewright-mark",
+    "machinewright-machine",
+];
 
 /// Decodes a spec, and reports all that is wrong with it at once.
 pub fn validate(value: &Value) -> Validation {

@@ -59,7 +59,9 @@ async fn reconcile(context: Arc<Context>, memories: Arc<Memories>, key: Key) -> 
     };
     let stored = ProviderStatus::of(&machine);
     let provider = match &stored {
-        Ok(Some(stored)) if stored.record.is_some() => context.providers.of_kind(&stored.kind),
+        Ok(Some(stored)) if stored.record.is_some() || machine.is_deleting() => {
+            context.providers.of_kind(&stored.kind)
+        }
         _ => context
             .providers
             .for_spec(machine.provider_spec().unwrap_or_default()),

@@ -3,11 +3,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
-use api::{Machine, Phase, ProviderStatus};
+use api::{CredentialsLocation, Machine, Phase, ProviderStatus};
 use bootstrap::UserData;
-use cloud::{
-    Class, Credentials, Decision, Failure, Goal, Note, Provider, Purpose, Reason, Report, State,
-};
+use cloud::{Class, Decision, Failure, Goal, Note, Provider, Purpose, Reason, Report, State};
 use jiff::Timestamp;
 
 use super::memory::{Memory, Unsaved};
@@ -134,7 +132,12 @@ impl<'a> Pass<'a> {
                 memory.succeeded(purpose);
                 continue;
             };
-            let backoff = Backoff::of(&self.context.settings.timing);
+            let timing = &self.context.settings.timing;
+            let mut backoff = Backoff::of(timing);
+            if error.class == Class::Quota {
+                // Room may appear at any time, and the provider starts afresh at this beat.
+                backoff.max = backoff.max.min(timing.full_list_interval);
+            }
             let pause = memory.failed(purpose, circumstances, &error, backoff);
             report.state = match (error.class, purpose) {
                 (Class::Invalid, Purpose::Prepare | Purpose::Launch) => {
@@ -186,15 +189,48 @@ impl<'a> Pass<'a> {
         Err(error.into())
     }
 
-    /// Also gives a hash of everything that could make work that failed succeed.
+    /// Decides with the spec's credentials. Where those are of no use, the last that led to the
+    /// Machine's resources stand in: a spoilt spec must not strand a server.
     async fn decide(&mut self, memory: &Memory) -> cloud::Result<(Decision, u64)> {
-        let credentials = self.credentials(memory).await?;
-        let inputs = (
+        let spec = self.machine.provider_spec().unwrap_or_default();
+        let named = credentials::locate(self.provider, spec, &memory.wake.key().namespace);
+        let decided = match &named {
+            Ok(location) => self.decide_with(location, memory).await,
+            Err(error) => Err(error.clone()),
+        };
+        let is_astray = |report: &Report| matches!(&report.state, State::Waiting(wait) if wait.reason == Reason::WrongProject);
+        let has_worked = decided
+            .as_ref()
+            .is_ok_and(|(decision, _)| !is_astray(&decision.report));
+        let named = named.ok();
+        if has_worked || self.stored.record.is_none() {
+            self.stored.credentials = named;
+            return decided;
+        }
+        // While the Machine runs, it is better to say what is wrong with the new ones.
+        let may_stand_in = |last: &&CredentialsLocation| {
+            named
+                .as_ref()
+                .is_none_or(|named| self.goal == Goal::Remove && named != *last)
+        };
+        match self.stored.credentials.as_ref().filter(may_stand_in) {
+            Some(last) => self.decide_with(last, memory).await.or(decided),
+            None => decided,
+        }
+    }
+
+    /// Also gives a hash of everything that could make work that failed succeed.
+    async fn decide_with(
+        &self,
+        location: &CredentialsLocation,
+        memory: &Memory,
+    ) -> cloud::Result<(Decision, u64)> {
+        let credentials = credentials::read(self.context, location, &memory.wake).await?;
+        let circumstances = hash((
             self.machine.metadata.generation,
             self.machine.is_deleting(),
             &credentials,
-        );
-        let circumstances = hash(inputs);
+        ));
         let request = request::build(
             self.context,
             &self.machine,
@@ -204,30 +240,6 @@ impl<'a> Pass<'a> {
             &memory.cloud_wake,
         );
         Ok((self.provider.decide(&request).await?, circumstances))
-    }
-
-    /// The spec's, else the last that could be read: a spoilt spec must not strand a server.
-    async fn credentials(&mut self, memory: &Memory) -> cloud::Result<Credentials> {
-        let spec = self.machine.provider_spec().unwrap_or_default();
-        let named = async {
-            let location = credentials::locate(self.provider, spec, &memory.wake.key().namespace)?;
-            Ok((
-                credentials::read(self.context, &location, &memory.wake).await?,
-                location,
-            ))
-        };
-        match (named.await, &self.stored.credentials) {
-            (Ok((credentials, location)), _) => {
-                self.stored.credentials = Some(location);
-                Ok(credentials)
-            }
-            (Err(error), Some(last)) if self.stored.record.is_some() => {
-                credentials::read(self.context, last, &memory.wake)
-                    .await
-                    .map_err(|_| error)
-            }
-            (Err(error), _) => Err(error),
-        }
     }
 
     /// Checks the user data before anything is made, and renders it for the server's create.
@@ -293,6 +305,10 @@ impl<'a> Pass<'a> {
             State::Troubled(error) => error.clone().into(),
             _ => return,
         };
+        if wait.reason == Reason::NoCapacity {
+            // It had been given room, and the next placement gets its own patience.
+            self.stored.waiting_for_quota_since = None;
+        }
         let is_creating = self.goal == Goal::Run && report.provider_id.is_none();
         if wait.reason != Reason::WaitingForQuota || !is_creating || !self.is_autoscaled() {
             return;

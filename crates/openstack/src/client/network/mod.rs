@@ -140,13 +140,13 @@ impl<'a> Networking<'a> {
     }
 
     /// Refused if the address has changed since it was read: Neutron would take it from any port.
-    pub async fn attach_floating_ip(
+    pub async fn move_floating_ip(
         self,
         address: &'a FloatingIp,
-        port_id: &str,
+        port_id: Option<&str>,
     ) -> Result<FloatingIp> {
         let call = self.call(
-            "attach_floating_ip",
+            "move_floating_ip",
             Method::PUT,
             &["floatingips", &address.id],
         );

@@ -10,7 +10,7 @@ use crate::provider::effect::{Effect, NewPart};
 use crate::provider::facts::{Found, Holder, Question, VolumeState};
 use crate::provider::quota::Need;
 use crate::provider::record::{Kind, Part};
-use crate::provider::servers::mark_metadata;
+use crate::provider::servers::{ATTEMPT_KEY, mark_metadata};
 use crate::resolve::{Disk, Group, Plan};
 
 impl<'a> Decider<'a> {
@@ -247,9 +247,12 @@ impl<'a> Decider<'a> {
                 Some(VolumeState::Attached(_)) | None => return Ok(Some(self.scrap())),
             }
         }
-        let waiting = busy
-            .map(|message| self.wait(Wait::new(Reason::Creating, message), Some(self.next_poll())));
-        Ok(waiting.or(self.working()))
+        let patience = (
+            self.claim.timing.create_timeout,
+            Reason::Creating,
+            Reason::BootOverdue,
+        );
+        Ok(self.await_volume(busy, patience).or(self.working()))
     }
 
     fn launch(&mut self, plan: &Plan) {
@@ -283,6 +286,9 @@ impl<'a> Decider<'a> {
         });
         server.metadata.extend(mark_metadata(self.claim.identity));
         record.tenure.server.begin();
+        server
+            .metadata
+            .insert(ATTEMPT_KEY.into(), record.tenure.server.attempt.to_string());
         self.act(
             Purpose::Launch,
             Effect::CreateServer {

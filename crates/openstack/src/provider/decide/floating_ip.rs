@@ -11,12 +11,16 @@ use crate::provider::facts::Question;
 use crate::provider::record::{Kind, Part};
 use crate::resolve::FloatingIpWish;
 
-impl Decider<'_> {
+impl<'a> Decider<'a> {
     /// Gives a state if there is something to wait for.
     pub(super) fn keep_floating_ip(&mut self, server: &Instance) -> Step<Option<State>> {
         let Ok(spec) = self.situation.spec else {
             return Ok(None);
         };
+        let borrowed = self.out.record.borrowed_ip.clone();
+        if let Some(address) = borrowed.filter(|address| *address != spec.floating_ip) {
+            return self.give_back(&address).map(Some);
+        }
         let is_wanted = !(spec.floating_ip.is_empty() && spec.floating_ip_network.is_empty());
         if !is_wanted
             && self
@@ -34,29 +38,21 @@ impl Decider<'_> {
         self.look_again(Some(self.next_beat()));
         let wish = ask(&self.facts.floating_ip_wish, || Question::FloatingIpWish)?.as_ref();
         let own_id = self.out.record.ids(Kind::FloatingIp).pop();
-        let read = |key, value: &str| {
-            ask(&self.facts.floating_ip, || {
-                Question::FloatingIp(key, value.to_owned())
-            })
-        };
         let existing = match (&own_id, wish) {
-            (Some(id), _) => read("id", id)?.as_ref(),
+            (Some(id), _) => self.floating_ip("id", id)?,
             (None, Some(FloatingIpWish::Address(address))) => {
-                read("floating_ip_address", address)?.as_ref()
+                self.floating_ip("floating_ip_address", address)?
             }
             (None, _) => None,
         };
         match (existing, wish, own_id) {
-            (Some(ip), Some(wish), _) if fulfils(ip, wish) => self.attach(server, ip)?,
-            (Some(_), _, Some(id)) => self.act(
-                Purpose::Maintain,
-                Effect::Delete {
-                    kind: Kind::FloatingIp,
-                    id,
-                },
-            ),
-            (_, _, Some(released)) => {
-                self.out.record.forget(&released);
+            (Some(ip), Some(wish), own_id) if fulfils(ip, wish) => {
+                self.attach(server, ip)?;
+                self.out.record.borrowed_ip =
+                    own_id.is_none().then(|| ip.floating_ip_address.clone());
+            }
+            (_, _, Some(id)) => {
+                self.release_floating_ip(Purpose::Maintain, id)?;
                 return Ok(Some(self.start_over()));
             }
             (_, Some(wish), None) => self.allocate(server, wish)?,
@@ -67,6 +63,47 @@ impl Decider<'_> {
                 .retain(|part| part.kind != Kind::FloatingIp),
         }
         Ok(None)
+    }
+
+    fn floating_ip(&self, key: &'static str, value: &str) -> Step<Option<&'a FloatingIp>> {
+        ask(&self.facts.floating_ip, || {
+            Question::FloatingIp(key, value.to_owned())
+        })
+        .map(Option::as_ref)
+    }
+
+    /// Deletes a floating IP that the Machine allocated, unless it has been moved elsewhere.
+    pub(super) fn release_floating_ip(&mut self, purpose: Purpose, id: String) -> Step<()> {
+        match self.floating_ip("id", &id)?.map(|ip| &ip.port_id) {
+            None => self.out.record.forget(&id),
+            Some(Some(port)) if !self.out.record.ids(Kind::Port).contains(port) => {
+                self.leave(Kind::FloatingIp, &id, port)
+            }
+            Some(_) => self.act(
+                purpose,
+                Effect::Delete {
+                    kind: Kind::FloatingIp,
+                    id,
+                },
+            ),
+        }
+        Ok(())
+    }
+
+    fn give_back(&mut self, address: &str) -> Step {
+        let ports = self.out.record.ids(Kind::Port);
+        let ip = self.floating_ip("floating_ip_address", address)?;
+        match ip.filter(|ip| ip.port_id.as_ref().is_some_and(|port| ports.contains(port))) {
+            Some(ip) => self.act(
+                Purpose::Maintain,
+                Effect::MoveFloatingIp {
+                    ip: ip.clone(),
+                    port_id: None,
+                },
+            ),
+            None => self.out.record.borrowed_ip = None,
+        }
+        Ok(self.start_over())
     }
 
     fn allocate(&mut self, server: &Instance, wish: &FloatingIpWish) -> Step<()> {
@@ -137,10 +174,10 @@ impl Decider<'_> {
                 )));
             }
             None => {
-                let port_id = self.primary_port()?;
+                let port_id = Some(self.primary_port()?);
                 self.act(
                     Purpose::Maintain,
-                    Effect::AttachFloatingIp {
+                    Effect::MoveFloatingIp {
                         ip: ip.clone(),
                         port_id,
                     },

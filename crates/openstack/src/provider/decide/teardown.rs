@@ -1,5 +1,7 @@
 //! Removing a server, and then what was made for it: floating IPs and trunks, ports, volumes.
 
+use std::time::Duration;
+
 use cloud::{Instance, Lifecycle, Note, Purpose, Reason, Removal, Standing, State, Wait};
 
 use super::{Decider, Step, ask};
@@ -90,9 +92,14 @@ impl<'a> Decider<'a> {
         if let Some(state) = self.remove_ports()? {
             return Ok(Some(state));
         }
-        for kind in [Kind::Trunk, Kind::FloatingIp] {
-            for id in self.out.record.ids(kind) {
-                self.delete(kind, id);
+        for id in self.out.record.ids(Kind::Trunk) {
+            self.delete(Kind::Trunk, id);
+        }
+        if let Some(id) = self.out.record.ids(Kind::FloatingIp).pop() {
+            self.release_floating_ip(Purpose::Remove, id)?;
+            // The next decision takes the next, should there be a stray.
+            if !self.out.record.ids(Kind::FloatingIp).is_empty() && self.out.effects.is_empty() {
+                return Ok(Some(self.start_over()));
             }
         }
         Ok(self.remove_volumes()?.or(self.working()))
@@ -154,8 +161,29 @@ impl<'a> Decider<'a> {
                 }
             }
         }
-        Ok(busy
-            .map(|message| self.wait(Wait::new(Reason::Deleting, message), Some(self.next_poll()))))
+        let patience = (
+            self.claim.timing.delete_timeout,
+            Reason::Deleting,
+            Reason::DeleteOverdue,
+        );
+        Ok(self.await_volume(busy, patience))
+    }
+
+    /// Polls for a volume that is `busy`, and once that has taken too long says so and slows down.
+    pub(super) fn await_volume(
+        &mut self,
+        busy: Option<String>,
+        (timeout, normal, overdue): (Duration, Reason, Reason),
+    ) -> Option<State> {
+        let (now, busy_since) = (self.claim.now, &mut self.out.record.volume_busy_since);
+        let since = busy_since.take().unwrap_or(now);
+        let message = busy?;
+        *busy_since = Some(since);
+        if now < cloud::after(since, timeout) {
+            return Some(self.wait(Wait::new(normal, message), Some(self.next_poll())));
+        }
+        let message = format!("{message}, and has been busy since {since:.0}");
+        Some(self.wait(Wait::new(overdue, message), Some(self.next_beat())))
     }
 
     /// The ID of each recorded volume, and its state if it still exists.
@@ -179,7 +207,7 @@ impl<'a> Decider<'a> {
     }
 
     /// Somebody has put it to other use, and deleting it would break that.
-    fn leave(&mut self, kind: Kind, id: &str, user: &str) {
+    pub(super) fn leave(&mut self, kind: Kind, id: &str, user: &str) {
         self.note(Note::warning(
             "ResourceKept",
             format!("The {kind} {id} stays behind, since {user} uses it"),

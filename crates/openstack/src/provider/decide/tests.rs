@@ -375,7 +375,8 @@ fn a_server_is_followed_and_looked_after() {
         ("a port got another address", addressed().with(|c| c.ports = vec![port("s")]), "Ready"),
         ("wants a floating IP", floating(None).with(|c| c.record.forget("f")), "Create floating IP"),
         ("has it", floating(Some("p")), "Ready"),
-        ("it was detached", floating(None), "AttachFloatingIp"),
+        ("it was detached", floating(None), "MoveFloatingIp"),
+        ("no longer wants the user's", floating(Some("p")).with(|c| { c.record.forget("f"); c.record.borrowed_ip = Some("198.18.0.9".into()) }), "MoveFloatingIp"),
         ("it was moved", floating(Some("q")), "Troubled"),
         ("wants another", floating(Some("p")).with(|c| c.floating_ip.as_mut().unwrap().floating_network_id.clear()), "Delete floating IP"),
     ]);
@@ -414,6 +415,8 @@ fn deletion_goes_server_first_and_spares_what_others_use() {
         ("an earlier provider's port", fresh().deleted().with(|c| c.ports.push(Port { name: "m".into(), ..port("") })), "Delete port"),
         ("a free volume", volume(VolumeState::Available), "Delete volume"),
         ("a volume on its way out", volume(VolumeState::Busy("deleting".into())), "Deleting"),
+        ("a volume that is stuck", volume(VolumeState::Busy("error_deleting".into())).with(|c| { c.step(); c.now += 300 }), "DeleteOverdue"),
+        ("a floating IP that was moved", prepared().deleted().with(|c| { c.record.parts.push(made(Kind::FloatingIp, "m", "f")); c.floating_ip = Some(FloatingIp { port_id: Some("q".into()), ..FloatingIp::default() }) }), "Delete port"),
         ("a reserved volume", volume(VolumeState::Stranded(vec!["a".into()])), "DeleteAttachment"),
         ("a stranger's volume by now", volume(VolumeState::Attached("x".into())), "Removed"),
         ("nothing", fresh().deleted(), "Removed"),

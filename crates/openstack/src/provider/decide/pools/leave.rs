@@ -61,6 +61,7 @@ impl Decider<'_> {
 
     /// For a Machine whose server is gone. Gives the state to report while any member is left.
     pub(in crate::provider::decide) fn remove_members(&mut self) -> Step<Option<State>> {
+        self.out.record.pools.members.retain(|it| !it.is_foreign);
         self.skip_drains();
         self.tend_members()
     }
