@@ -216,8 +216,11 @@ impl Tenure {
             );
             return Standing::Undecided(Wait::new(Reason::WrongProject, message), None);
         }
-        if self.server.is_open() {
-            return self.wait_for_attempt(claim);
+        // An open attempt must settle, but earns no second server for a Machine with a providerID.
+        if self.server.is_open()
+            && let unsettled @ Standing::Undecided(..) = self.wait_for_attempt(claim)
+        {
+            return unsettled;
         }
         if self.provisioned || is_claimed {
             return Standing::Lost;

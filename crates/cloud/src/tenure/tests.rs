@@ -301,3 +301,12 @@ fn a_deletion_is_repeated_ever_more_slowly_until_it_is_overdue() {
     let removal = case.claim(|tenure, claim, _| tenure.remove(claim, &locked));
     assert!(matches!(removal, Removal::Await(wait, None) if wait.reason == Reason::ServerLocked));
 }
+
+/// A crash fell between the writes of the providerID and of the record, and the server is gone.
+#[test]
+fn a_provider_id_rules_out_another_attempt() {
+    let mut case = fresh().attempted().claiming("a");
+    assert_eq!(case.judge(), "Settling");
+    case.now += 60;
+    assert_eq!(case.judge(), "lost");
+}

@@ -94,7 +94,12 @@ impl Client {
             .http
             .send(&self.limiter, &self.lane, &request, interpret)
             .await;
-        result.map_err(|error| error.context(command.name))
+        result.map_err(|mut error| {
+            // The key travels in the request, which a refusal may quote.
+            let key = self.access.api_key.expose_secret();
+            error.message = error.message.replace(key, "[API key]");
+            error.context(command.name)
+        })
     }
 
     /// Every page of a list. The first, asked for without a size, shows the largest that is allowed.

@@ -113,10 +113,7 @@ impl<'a> Pass<'a> {
             self.stored.record = record;
             self.show(News::Report(&report)).await?;
             self.publish(std::mem::take(&mut report.notes));
-            if !self.context.is_leader() {
-                return Err(Error::other("this replica no longer holds the lease"));
-            }
-            let done = work.run(user_data).await;
+            let done = self.context.while_leading(work.run(user_data)).await?;
             let base = self.stored.record.replace(done.record.clone());
             memory.unsaved = Some(Unsaved {
                 base,

@@ -126,6 +126,11 @@ impl Context {
     pub fn is_leader(&self) -> bool {
         self.leadership.is_held()
     }
+
+    /// For writes to a cloud, which may wait in its limiter for longer than the lease lasts.
+    pub async fn while_leading<T>(&self, work: impl Future<Output = T>) -> super::Result<T> {
+        self.leadership.fence(work).await
+    }
 }
 
 /// [`Context::installation`], for a command.

@@ -4,7 +4,10 @@
 //! for the lease's duration. The leader stops acting a shorter time after it *sent* its last
 //! successful renewal. Every write carries the resource version that was read.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -31,6 +34,19 @@ impl Leadership {
             Self::Unopposed => true,
             Self::Until(deadline) => Instant::now() < *deadline.lock(),
         }
+    }
+
+    /// Lets `work` advance only while the leadership lasts, and drops it afterwards.
+    pub(crate) async fn fence<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let mut work = pin!(work);
+        poll_fn(|task| {
+            if self.is_held() {
+                work.as_mut().poll(task).map(Ok)
+            } else {
+                Poll::Ready(Err(Error::other("this replica no longer holds the lease")))
+            }
+        })
+        .await
     }
 }
 
@@ -236,5 +252,20 @@ mod tests {
         assert!(leadership.is_held());
         tokio::time::advance(term).await;
         assert!(!leadership.is_held());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_waited_past_the_lease_goes_no_further() {
+        let term = Duration::from_secs(10);
+        let leadership = Leadership::Until(Arc::new(Mutex::new(Instant::now() + term)));
+        let mut sent = 0;
+        let queued = async {
+            for _ in 0..3 {
+                sleep(Duration::from_secs(4)).await;
+                sent += 1;
+            }
+        };
+        assert!(leadership.fence(queued).await.is_err());
+        assert_eq!(sent, 2);
     }
 }
