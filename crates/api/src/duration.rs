@@ -70,6 +70,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
+        fn any_text_is_refused_or_reads_back(text in "([-+.]?[0-9]{0,21}(ns|µs|ms|s|m|h|\\PC)?){0,3}") {
+            if let Ok(duration) = parse(&text) {
+                prop_assert_eq!(parse(&format(duration)), Ok(duration));
+            }
+        }
+
+        #[test]
         fn what_is_printed_reads_back(nanos in 0..1_u64 << 62, shift in 0..62) {
             let duration = Duration::from_nanos(nanos >> shift);
             prop_assert_eq!(parse(&format(duration)), Ok(duration));

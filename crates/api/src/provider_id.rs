@@ -17,6 +17,9 @@ pub fn server_id(provider_id: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -36,6 +39,21 @@ mod tests {
                 (cloud(provider_id), server_id(provider_id)),
                 (scheme, server)
             );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn what_is_written_is_read_back(scheme in "[a-z-]{1,12}", id in "[^/]{1,40}") {
+            let written = format(&scheme, &id);
+            prop_assert_eq!((cloud(&written), server_id(&written)), (Some(&*scheme), Some(&*id)));
+        }
+
+        #[test]
+        fn a_server_id_is_one_path_segment(text in "(://|/|\\PC){0,12}") {
+            prop_assert!(server_id(&text).is_none_or(|id| text.ends_with(id) && !id.contains('/')));
         }
     }
 }

@@ -112,6 +112,8 @@ fn exists_since(machine: &Machine) -> Option<Timestamp> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -123,14 +125,18 @@ mod tests {
         ProviderStatus::of(&serde_json::from_value(machine).unwrap())
     }
 
-    #[test]
-    fn format_1_opens_whole() {
-        let stored = json!({
+    fn whole() -> Value {
+        json!({
             "version": 1, "machineUID": "u1", "kind": "OpenstackProviderSpec",
             "credentials": {"namespace": "n", "name": "s", "entry": "openstack"},
             "joinToken": "abcdef", "waitingForQuotaSince": "2026-01-02T03:04:05Z",
             "serverFirstSeen": "2026-01-02T03:04:06Z", "record": {"version": 1},
-        });
+        })
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let stored = whole();
         assert_eq!(read(stored.clone()).unwrap().unwrap().to_value(), stored);
     }
 
@@ -149,5 +155,21 @@ mod tests {
             read(json!({"version": 1, "machineUID": "u1"})),
             Err(UnreadableStatus::Damaged)
         );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn damage_is_refused_or_survives_being_stored(
+            pointer in "(/(version|machineUID|kind|credentials(/name)?|joinToken|waitingForQuotaSince|record))?",
+            value in r#"null|true|-?[1-9][0-9]{0,20}|"[a-z]{0,3}"|"[0-9]{4}-01-02T03:04:05Z"|\[(null|1|\{\})?\]|\{\}"#,
+        ) {
+            let mut stored = whole();
+            *stored.pointer_mut(&pointer).unwrap() = value.parse().unwrap();
+            if let Ok(Some(status)) = read(stored) {
+                prop_assert_eq!(read(status.to_value()), Ok(Some(status)));
+            }
+        }
     }
 }

@@ -84,20 +84,42 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
-    #[test]
-    fn format_1_opens_whole_and_no_other_does() {
-        let mut stored = json!({
+    fn whole() -> Value {
+        json!({
             "version": 1,
             "tenure": {"scope": {"project": "p", "region": ""}, "server": {"id": "vm", "attempt": 1}},
             "projectID": "p",
             "deployJob": "j1",
             "dataDisk": {"id": "d", "settled": true},
             "chore": {"job": "j2", "started": "2026-01-02T03:04:05Z"},
-        });
+        })
+    }
+
+    #[test]
+    fn format_1_opens_whole_and_no_other_does() {
+        let mut stored = whole();
         assert_eq!(Record::read(Some(&stored)).unwrap().to_value(), stored);
         stored["version"] = json!(2);
         assert!(Record::read(Some(&stored)).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn damage_is_refused_or_survives_being_stored(
+            pointer in "(/(version|tenure(/scope|/server(/id|/attempt)?)?|projectID|dataDisk(/id|/settled)?|chore(/started)?))?",
+            value in r#"null|true|-?[1-9][0-9]{0,20}|"[a-z]{0,3}"|"[0-9]{4}-01-02T03:04:05Z"|\[(null|1|\{\})?\]|\{\}"#,
+        ) {
+            let mut stored = whole();
+            *stored.pointer_mut(&pointer).unwrap() = value.parse().unwrap();
+            if let Ok(record) = Record::read(Some(&stored)) {
+                prop_assert_eq!(Record::read(Some(&record.to_value())), Ok(record));
+            }
+        }
     }
 }

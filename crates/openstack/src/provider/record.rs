@@ -195,14 +195,15 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
 
-    #[test]
-    fn format_1_opens_whole() {
+    fn whole() -> Value {
         let time = "2026-01-02T03:04:05Z";
-        let stored = json!({
+        json!({
             "version": 1,
             "scope": {"project": "p", "region": "r"},
             "server": {"id": "s", "attempt": 2},
@@ -225,7 +226,12 @@ mod tests {
                 "exit": {"stage": "draining", "connections": 7, "until": time},
                 "setback": {"failures": 1, "retryAt": time},
             }]},
-        });
+        })
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let stored = whole();
         assert_eq!(Record::open(Some(&stored)).unwrap().to_value(), stored);
     }
 
@@ -241,6 +247,22 @@ mod tests {
                     .message
                     .contains(cause)
             );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn damage_is_refused_or_survives_being_stored(
+            pointer in "(/(version|scope|server(/id|/attempt)?|deletion(/lastRequest)?|parts(/1(/kind|/open|/settlesAt)?)?|placement|quotaRefusal(/retryAt)?|pools(/members(/0(/port|/exit|/drainTimeout/secs)?)?)?))?",
+            value in r#"null|true|-?[1-9][0-9]{0,20}|"[a-z]{0,3}"|"[0-9]{4}-01-02T03:04:05Z"|\[(null|1|\{\})?\]|\{\}"#,
+        ) {
+            let mut stored = whole();
+            *stored.pointer_mut(&pointer).unwrap() = value.parse().unwrap();
+            if let Ok(record) = Record::open(Some(&stored)) {
+                prop_assert_eq!(Record::open(Some(&record.to_value())), Ok(record));
+            }
         }
     }
 }

@@ -234,6 +234,27 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
+    fn any_value_under_any_key_is_explained_or_reads_back(
+        key in prop::sample::select(all_keys()),
+        leaf in r#"null|true|-?[1-9][0-9]{0,20}|"[a-z0-9./:é ]{0,9}"|\[(null|1|""|\{\})?\]|\{\}"#,
+    ) {
+        let nest = |inner, step: &str| match step.strip_suffix("[]") {
+            Some(list) => json!({list: [inner]}),
+            None => json!({step: inner}),
+        };
+        let change = key.rsplit('.').fold(leaf.parse::<Value>().unwrap(), nest).to_string();
+        let damaged = value(&format!("<<: {change}"));
+        let errors = validate(&damaged).errors;
+        match Spec::decode(&damaged) {
+            Ok(decoded) => {
+                let written = json!(decoded.value);
+                prop_assert_eq!(json!(Spec::decode(&written).unwrap().value), written);
+            }
+            Err(_) => prop_assert!(!errors.is_empty() && !paths(&errors).contains(&"")),
+        }
+    }
+
+    #[test]
     fn cluster_tags_are_valid_and_distinct(length in 0..64_usize, a: u16, b: u16) {
         let namespace = "n".repeat(length);
         let tag = |cluster: u16| cluster_tag(&namespace, &cluster.to_string());
@@ -278,11 +299,16 @@ fn collect_keys(root: &Value, pointer: &str, path: &str, keys: &mut Vec<String>)
     }
 }
 
+fn all_keys() -> Vec<String> {
+    let mut keys = Vec::new();
+    collect_keys(&json!(Spec::default()), "", "", &mut keys);
+    keys
+}
+
 #[test]
 fn the_reference_has_every_key() {
     let reference = include_str!("../../../../docs/openstack-spec.md");
-    let mut keys = Vec::new();
-    collect_keys(&json!(Spec::default()), "", "", &mut keys);
+    let keys = all_keys();
     assert!(
         keys.iter()
             .any(|key| key == "additionalBlockDevices[].storage.volume.type")
