@@ -10,15 +10,18 @@ LAB ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/lab
 SCENARIOS ?= ::core_
 # The cloud that the demo simulates.
 CLOUD ?= openstack
+# Options of `make chaos`, which docs/reliability.md explains.
+CHAOS_OPTIONS = $(foreach name,POINT SEED FIRST_SEED SCHEDULES JOBS,MACHINEWRIGHT_$(name)='$($(name))')
 
 TEST = $(CARGO) test --workspace --locked --no-fail-fast -- --test-threads $(THREADS)
+CHAOS = $(CHAOS_OPTIONS) $(CARGO) test --workspace --locked --test e2e -- --test-threads 1 --show-output --ignored
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 BUILT = $(TARGET)/debug
 ON_LAB = { tests/lab/openstack status '$(LAB)' >/dev/null 2>&1 || tests/lab/openstack up '$(LAB)'; } \
     && MACHINEWRIGHT_LAB='$(abspath $(LAB))' MACHINEWRIGHT_SHARED='$(abspath $(SHARED))'
 unexport MACHINEWRIGHT_LAB
 
-.PHONY: help demo dist test test-corpus test-cluster test-cs test-openstack test-swap lab-down lint
+.PHONY: help demo dist test test-corpus test-cluster test-cs test-openstack test-swap chaos chaos-openstack lab-down lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
@@ -58,7 +61,14 @@ $(BUILT)/python-cs/bin/cs:
 test-openstack: ## Core scenarios and simulator conformance on real OpenStack, started in LAB
 	$(ON_LAB) \
 	$(TEST) --include-ignored '$(SCENARIOS)' conformance --skip ::sim_ --skip cloudstack \
-	    --skip cluster:: $(if $(wildcard $(SHARED)/corpus),,--skip corpus::)
+	    --skip cluster:: --skip proof:: $(if $(wildcard $(SHARED)/corpus),,--skip corpus::)
+
+chaos: ## Every crash point and 200 random schedules; POINT=REGEX or SEED=N for fewer
+	$(CHAOS) $(if $(POINT)$(SEED),,proof::crashes::sim_ proof::chaos::) \
+	    $(if $(POINT),proof::crashes::sim_) $(if $(SEED),proof::chaos::)
+
+chaos-openstack: ## The crash points of a plain Machine on real OpenStack, started in LAB
+	$(ON_LAB) $(CHAOS) proof::crashes::every_point_of_a_plain_machine
 
 test-swap: ## Take over from the real Go provider and hand back, on real OpenStack
 ifdef MACHINEWRIGHT_PEERS

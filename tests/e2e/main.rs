@@ -39,10 +39,12 @@ mod nodelink;
 mod orphans;
 mod pools;
 mod process;
+mod proof;
 mod proxy_variables;
 mod quota;
 mod replicas;
 mod resources;
+mod security;
 mod shipping;
 mod user_data;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use testbed::{Bed, Call, Json, Kind, Operator, Scenario, json, until};
+use testbed::{Bed, Call, Json, Kind, Operator, Pattern, Scenario, json, until};
 
 use crate::scenario;
 
@@ -78,6 +78,23 @@ fn a_leader_frozen_past_its_lease_exits_without_acting() {
         bed.operator.thaw();
         assert_eq!(bed.operator.exit().await.code(), Some(1));
         assert!(bed.operator.log().contains("lost the lease"));
+        assert_eq!(bed.proxy.count(Call::CreateServer), 1);
+    });
+}
+
+#[test]
+fn a_leader_cut_off_from_the_api_server_causes_no_second_server() {
+    with_lease("8s", "7s").api_proxy().run(async |bed| {
+        standby(bed).await;
+        let create = bed.proxy.on(Call::CreateServer).once().hold_reply();
+        let machine = bed.machine("worker").await;
+        create.hit(1).await;
+        bed.api().on(Pattern::any()).hold_request();
+        bed.api().drop_watches();
+        create.lift();
+
+        assert_eq!(bed.operator.exit().await.code(), Some(1));
+        machine.running().await;
         assert_eq!(bed.proxy.count(Call::CreateServer), 1);
     });
 }

@@ -71,6 +71,12 @@ impl Operator {
         self.launch.lock().flags.insert(name.into(), value.into());
     }
 
+    /// Sets a variable for the next start.
+    pub fn env(&self, name: &str, value: &str) {
+        let environment = &mut self.launch.lock().environment;
+        environment.insert(name.into(), value.into());
+    }
+
     /// Removes a flag for the next start.
     pub fn unflag(&self, name: &str) {
         self.launch.lock().flags.remove(name);

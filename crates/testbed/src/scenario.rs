@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 
 use tokio::sync::OnceCell;
 
+use crate::bed::DIRECT_KUBECONFIG;
 use crate::guests::Kubelets;
 use crate::kubernetes::install;
 use crate::operator::Launch;
 use crate::{Bed, CloudStack, ControlPlane, Json, Kind, OpenStack, documents, unique};
 
 /// The cloud that a scenario runs on.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
 pub enum Platform {
     /// The simulator, or the lab if `MACHINEWRIGHT_LAB` names one.
@@ -34,6 +35,8 @@ pub struct Scenario {
     namespace: Option<String>,
     rbac: Vec<PathBuf>,
     tls: bool,
+    api_proxy: bool,
+    is_crowded: bool,
     start_operator: bool,
 }
 
@@ -53,6 +56,8 @@ impl Scenario {
             namespace: None,
             rbac: vec!["config/rbac/operator.yaml".into()],
             tls: false,
+            api_proxy: false,
+            is_crowded: false,
             start_operator: true,
         }
     }
@@ -88,6 +93,18 @@ impl Scenario {
     /// Makes the cloud speak TLS, under a CA that the credentials Secret holds.
     pub fn tls(self) -> Self {
         Self { tls: true, ..self }
+    }
+
+    /// Puts a proxy, [`Bed::api`], between the operator and the API server.
+    pub fn api_proxy(mut self) -> Self {
+        self.api_proxy = true;
+        self
+    }
+
+    /// For one of many that run at once: the test and its guests look less often.
+    pub fn crowded(mut self) -> Self {
+        self.is_crowded = true;
+        self
     }
 
     /// Leaves it to the test to call `bed.operator.start()`, or not to.
@@ -129,6 +146,7 @@ impl Scenario {
 
     /// Runs the test and then the audit. On failure, prints what the cluster and cloud saw.
     pub fn run(self, test: impl AsyncFnOnce(&Bed)) {
+        crate::wait::IS_CROWDED.set(self.is_crowded);
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().expect("a runtime");
         runtime.block_on(async {
@@ -197,12 +215,14 @@ impl Scenario {
             Platform::CloudStack => CloudStack::start(self.tls).await,
         };
         let dir = crate::scratch_dir();
-        let kubeconfig = dir.path().join("operator.kubeconfig");
+        let kubeconfig = dir.path().join(DIRECT_KUBECONFIG);
         std::fs::write(&kubeconfig, plane.kubeconfig(&token, &namespace)).expect("a scratch file");
         let flags = &mut self.launch.flags;
         flags.insert("--kubeconfig".into(), kubeconfig.display().to_string());
         if !flags.contains_key("--all-namespaces") {
-            flags.entry("--namespace".into()).or_insert(namespace);
+            flags
+                .entry("--namespace".into())
+                .or_insert(namespace.clone());
         }
 
         let kubelets = Kubelets {
@@ -215,7 +235,13 @@ impl Scenario {
                 cluster.clone()
             },
         };
-        let bed = Bed::new(id, plane, cluster, &kubelets, self.launch, home, dir).await;
+        let mut bed = Bed::new(id, plane, cluster, &kubelets, self.launch, home, dir).await;
+        if self.api_proxy {
+            let (proxy, kubeconfig) = bed.plane.proxied(&token, &namespace).await;
+            let kubeconfig = bed.file("proxied.kubeconfig", kubeconfig);
+            bed.operator.flag("--kubeconfig", &kubeconfig);
+            bed.api = Some(proxy);
+        }
         (bed, kubelets)
     }
 }

@@ -42,7 +42,7 @@ impl Bed {
                 ("an Event", events.iter().join("\n")),
                 ("a status", statuses.format("\n").to_string()),
             ],
-            secrets: [self.cloud.secrets(), self.canaries.lock().clone()].concat(),
+            secrets: self.secrets(),
             writes: self.proxy.requests(Pattern::writes()),
             declared: self.declared.lock().clone(),
             machines,

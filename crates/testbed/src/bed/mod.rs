@@ -22,6 +22,9 @@ use crate::{
     unique, until,
 };
 
+/// The operator's kubeconfig, in the scratch directory, that leads through no proxy.
+pub(crate) const DIRECT_KUBECONFIG: &str = "operator.kubeconfig";
+
 pub struct Bed {
     /// Unique to this test. It is the cluster label, and starts every [`Self::name`].
     pub id: String,
@@ -32,6 +35,7 @@ pub struct Bed {
     pub guests: Arc<Guests>,
     pub operator: Arc<Operator>,
     pub plane: Arc<ControlPlane>,
+    pub(crate) api: Option<Proxy>,
     operators: Mutex<Vec<Arc<Operator>>>,
     declared: Mutex<Declared>,
     canaries: Mutex<Vec<String>>,
@@ -60,6 +64,7 @@ impl Bed {
             operators: vec![operator.clone()].into(),
             operator,
             plane,
+            api: None,
             declared: Mutex::default(),
             canaries: Mutex::default(),
             rbac_home: rbac_home.to_owned(),
@@ -71,6 +76,11 @@ impl Bed {
 
     pub fn namespace(&self) -> &str {
         self.cluster.namespace()
+    }
+
+    /// The proxy between [`Self::operator`] and the API server.
+    pub fn api(&self) -> &Proxy {
+        self.api.as_ref().expect("a scenario with `api_proxy()`")
     }
 
     /// `short` made unique. Nodes and a real cloud are shared, so whatever goes there needs it.
@@ -166,6 +176,11 @@ impl Bed {
         self.canaries.lock().push(secret.to_owned());
     }
 
+    /// Everything that must show nowhere.
+    pub fn secrets(&self) -> Vec<String> {
+        [self.cloud.secrets(), self.canaries.lock().clone()].concat()
+    }
+
     /// Lets the operator list the servers three more times, or stay silent for longer than that
     /// would take. Follow it with a check that something has not happened.
     pub async fn let_operator_look(&self) {
@@ -180,10 +195,12 @@ impl Bed {
         }
     }
 
-    /// Starts a second operator with the flags of the first.
+    /// Starts a second operator with the flags of the first. It reaches the API server directly.
     pub async fn replica(&self) -> Arc<Operator> {
         let log = self.dir.path().join(format!("replica-{}.log", unique(4)));
         let replica = Arc::new(self.operator.replica(log));
+        let direct = self.dir.path().join(DIRECT_KUBECONFIG);
+        replica.flag("--kubeconfig", &direct.display().to_string());
         self.operators.lock().push(replica.clone());
         replica.start().await;
         replica

@@ -1,17 +1,11 @@
 //! What the proxy knows of CloudStack's API, where the parameter `command` tells calls apart.
 
 use serde_json::{Value, json};
-use url::form_urlencoded;
 
-use crate::proxy::Dialect;
+use crate::proxy::{Dialect, parameter};
 use crate::{Call, Json, Proxy, Request};
 
 pub(super) struct CloudStackDialect;
-
-fn parameter(line: &str, name: &str) -> Option<String> {
-    let mut pairs = form_urlencoded::parse(line.split_once('?')?.1.as_bytes());
-    Some(pairs.find(|(key, _)| key == name)?.1.into_owned())
-}
 
 impl Dialect for CloudStackDialect {
     fn classify(&self, line: &str) -> Call {

@@ -8,15 +8,17 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::dialect::KubernetesDialect;
 use super::{Cluster, Kind, program};
 use crate::pki::{Authority, new_key};
 use crate::process::{Process, command, free_port, last_lines, scratch_dir};
-use crate::{unique, until};
+use crate::{Proxy, unique, until};
 
 pub struct ControlPlane {
     processes: Mutex<Vec<Process>>,
     dir: TempDir,
     port: u16,
+    etcd: String,
     ca: String,
     admin_token: String,
 }
@@ -28,21 +30,41 @@ impl ControlPlane {
             processes: Mutex::default(),
             dir: scratch_dir(),
             port: free_port(),
+            etcd: format!("http://127.0.0.1:{}", free_port()),
             ca: authority.certificate_pem(),
             admin_token: unique(32),
         };
         plane.write_credentials(&authority);
-        let etcd = plane.start_etcd();
-        plane.start_api_server(&etcd);
+        plane.start_etcd();
+        plane.start_api_server();
+        plane.await_api_server().await;
+        plane
+    }
 
-        let cluster = plane.connect("default");
+    /// Kills the API server and starts it again. Only for a private plane without controllers.
+    pub async fn restart_api_server(&self) {
+        self.processes.lock().truncate(1);
+        self.start_api_server();
+        self.await_api_server().await;
+    }
+
+    async fn await_api_server(&self) {
+        let cluster = self.connect("default");
         let system = cluster.object(Kind::NAMESPACE, "kube-system");
         until("the API server is ready", async || {
-            plane.assert_alive();
+            self.assert_alive();
             cluster.is_ready().await && system.find().await.is_some()
         })
         .await;
-        plane
+    }
+
+    /// Starts a proxy in front of the API server. Returns it with a kubeconfig that leads there.
+    pub(crate) async fn proxied(&self, token: &str, namespace: &str) -> (Proxy, String) {
+        let ca = self.ca.clone();
+        let proxy = Proxy::start(KubernetesDialect { ca }, false).await;
+        let url = proxy.mount("kubernetes", &self.url());
+        let direct = self.kubeconfig(token, namespace);
+        (proxy, direct.replace(&self.url(), &url))
     }
 
     pub fn url(&self) -> String {
@@ -130,8 +152,8 @@ impl ControlPlane {
         }
     }
 
-    fn start_etcd(&self) -> String {
-        let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+    fn start_etcd(&self) {
+        let (clients, peers) = (&self.etcd, format!("http://127.0.0.1:{}", free_port()));
         self.spawn(
             "etcd",
             &format!(
@@ -142,12 +164,11 @@ impl ControlPlane {
                 --initial-cluster default={peers}"
             ),
         );
-        clients
     }
 
     /// Two admission plug-ins are off because they wait for controllers that seldom run here.
-    fn start_api_server(&self, etcd: &str) {
-        let (port, url) = (self.port, self.url());
+    fn start_api_server(&self) {
+        let (etcd, port, url) = (&self.etcd, self.port, self.url());
         self.spawn(
             "kube-apiserver",
             &format!(

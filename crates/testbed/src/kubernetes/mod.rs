@@ -1,6 +1,7 @@
 //! A real Kubernetes control plane, and a client that treats its objects as JSON.
 
 mod control_plane;
+mod dialect;
 pub(crate) mod install;
 mod object;
 mod programs;

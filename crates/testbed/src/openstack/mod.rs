@@ -217,8 +217,13 @@ impl Cloud for OpenStack {
     }
 
     async fn destroy(&self, id: &str) {
-        let session = self.session_of(id).await;
-        session.delete(&format!("compute/servers/{id}")).await;
+        // The operator may be deleting it at this moment.
+        let sessions = self.projects.lock().values().cloned().collect_vec();
+        for session in sessions {
+            let path = format!("compute/servers/{id}");
+            let (status, reply) = session.send(Method::DELETE, &path, Value::Null).await;
+            assert!(matches!(status, 204 | 404), "DELETE {path}: {reply}");
+        }
     }
 
     async fn clean_up(&self) {

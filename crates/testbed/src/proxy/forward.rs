@@ -7,8 +7,9 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderValue};
 use http::request::Parts;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use rustls::crypto::CryptoProvider;
@@ -56,7 +57,7 @@ async fn converse(proxy: Proxy, stream: impl AsyncRead + AsyncWrite + Unpin) -> 
         let reply = tokio::spawn(proxy.clone().exchange(head, body)).await?;
         // Given an error, hyper closes the connection without a word.
         let reply = reply.ok_or(io::ErrorKind::ConnectionAborted)?;
-        let mut response = http::Response::new(Full::new(reply.body));
+        let mut response = http::Response::new(proxy.body(&reply));
         *response.status_mut() = reply.status.try_into().expect("an HTTP status");
         *response.headers_mut() = reply.headers;
         io::Result::Ok(response)
@@ -66,6 +67,22 @@ async fn converse(proxy: Proxy, stream: impl AsyncRead + AsyncWrite + Unpin) -> 
 }
 
 impl Proxy {
+    fn body(&self, reply: &Reply) -> UnsyncBoxBody<Bytes, io::Error> {
+        let Some(stream) = reply.stream.clone() else {
+            let whole = Full::new(reply.body.clone());
+            return whole.map_err(io::Error::other).boxed_unsync();
+        };
+        let state = (stream, self.0.hang_up.lock().clone());
+        let frames = futures::stream::try_unfold(state, async |(stream, hang_up)| {
+            let chunk = async { stream.lock().await.chunk().await };
+            let chunk = hang_up.run_until_cancelled(chunk).await;
+            let chunk = chunk.ok_or(io::ErrorKind::ConnectionAborted)?;
+            let chunk = chunk.map_err(io::Error::other)?;
+            io::Result::Ok(chunk.map(|chunk| (Frame::data(chunk), (stream, hang_up))))
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
     async fn exchange(self, head: Parts, body: Bytes) -> Option<Reply> {
         let line = line(&head, &body);
         let request = Request {
@@ -102,6 +119,10 @@ impl Proxy {
                 body: reply.body.slice(..reply.body.len() / 2),
                 ..reply
             }),
+            Fault::Replace(page) => forward.await.map(|reply| Reply {
+                body: Bytes::from_static(page.as_bytes()),
+                ..reply
+            }),
             Fault::Edit(edit) => forward.await.map(|reply| edited(reply, edit)),
         }
     }
@@ -116,11 +137,17 @@ impl Proxy {
         let outgoing = self.0.http.request(head.method.clone(), url);
         let outgoing = outgoing.headers(end_to_end(&request.headers));
         let response = outgoing.body(request.body.clone()).send().await.ok()?;
-        let reply = Reply {
+        let mut reply = Reply {
             status: response.status().as_u16(),
             headers: end_to_end(response.headers()),
-            body: response.bytes().await.ok()?,
+            body: Bytes::new(),
+            stream: None,
         };
+        if self.0.dialect.streams(&request.line) {
+            reply.stream = Some(Arc::new(response.into()));
+            return Some(reply);
+        }
+        reply.body = response.bytes().await.ok()?;
         self.0.log.lock()[index].reply = Some(reply.clone());
 
         let mount = format!("{}/{name}", self.0.url);
@@ -141,6 +168,7 @@ impl Proxy {
             status: refusal.status,
             headers,
             body: body.to_string().into(),
+            stream: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Stands between the operator and a cloud: logs every request, injects faults, adds boot time.
+//! Stands between the operator and a cloud, or the API server: logs every request, injects faults, adds boot time.
 //!
 //! Each service is mounted under a name, so a request reads `POST /compute/v2.1/servers`.
 
@@ -14,6 +14,8 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use url::form_urlencoded;
 
 pub use self::rules::{Pattern, Refusal, Rule, When};
 use crate::pki::Authority;
@@ -57,6 +59,19 @@ pub(crate) trait Dialect: Send + Sync {
     fn adjust_url(&self, url: String) -> String {
         url
     }
+    /// Whether the reply has no end, and so is passed on as it comes.
+    fn streams(&self, _line: &str) -> bool {
+        false
+    }
+    fn client(&self) -> reqwest::Client {
+        crate::http_client()
+    }
+}
+
+/// A parameter in the query of a [`Request::line`].
+pub(crate) fn parameter(line: &str, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(line.split_once('?')?.1.as_bytes());
+    Some(pairs.find(|(key, _)| key == name)?.1.into_owned())
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +91,15 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        parameter(&self.line, name)
+    }
+
+    /// Whether it was answered, and with an error.
+    pub fn was_refused(&self) -> bool {
+        (self.reply.as_ref()).is_some_and(|reply| reply.status >= 400)
+    }
+
     /// The body, or null if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
@@ -87,6 +111,8 @@ pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// Takes the place of `body` in a reply that has no end.
+    stream: Option<Arc<tokio::sync::Mutex<reqwest::Response>>>,
 }
 
 impl Reply {
@@ -108,6 +134,8 @@ struct Shared {
     rules: Mutex<Vec<Rule>>,
     log: Mutex<Vec<Request>>,
     boots: Mutex<Boots>,
+    /// Ends the streams that are open now.
+    hang_up: Mutex<CancellationToken>,
 }
 
 #[derive(Default)]
@@ -125,12 +153,13 @@ impl Proxy {
         let proxy = Self(Arc::new(Shared {
             url: format!("{}://{address}", if tls { "https" } else { "http" }),
             ca: authority.as_ref().map(Authority::certificate_pem),
+            http: dialect.client(),
             dialect: Box::new(dialect),
-            http: crate::http_client(),
             mounts: Mutex::default(),
             rules: Mutex::default(),
             log: Mutex::default(),
             boots: Mutex::default(),
+            hang_up: Mutex::default(),
         }));
         tokio::spawn(forward::serve(proxy.clone(), listener, authority));
         proxy
@@ -169,6 +198,11 @@ impl Proxy {
         let wanted = self.count(pattern.clone()) + count;
         let what = format!("the cloud gets {count} more of {pattern}");
         until(&what, async || self.count(pattern.clone()) >= wanted).await;
+    }
+
+    /// Breaks the connection of every open watch.
+    pub fn drop_watches(&self) {
+        std::mem::take(&mut *self.0.hang_up.lock()).cancel();
     }
 
     /// Shows servers as booting for this much longer than they do. `Duration::MAX` holds them

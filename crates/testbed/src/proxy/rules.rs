@@ -44,7 +44,7 @@ impl Pattern {
         })
     }
 
-    pub(super) fn matches(&self, request: &Request) -> bool {
+    pub fn matches(&self, request: &Request) -> bool {
         (self.test)(request)
     }
 }
@@ -110,6 +110,7 @@ pub(super) enum Fault {
     HoldRequest,
     HoldReply,
     Garble,
+    Replace(&'static str),
     Edit(Box<dyn Fn(&mut Value) + Send + Sync>),
 }
 
@@ -178,6 +179,11 @@ impl When {
     /// Lets the cloud act, then answers with the first half of the body.
     pub fn garble(self) -> Rule {
         self.add(Fault::Garble)
+    }
+
+    /// Lets the cloud act, then answers with this body.
+    pub fn replace(self, body: &'static str) -> Rule {
+        self.add(Fault::Replace(body))
     }
 
     /// Lets the cloud act, then changes its JSON reply.
