@@ -6,6 +6,7 @@
 
 mod ledger;
 mod poller;
+mod roster;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use self::ledger::{Knowledge, Ledger};
+use self::roster::Roster;
 use crate::{Batch, Claim, Instance, Lifecycle, Result, Tenure, Timing, Wake};
 
 /// How an inventory reads its cloud.
@@ -68,6 +70,7 @@ pub struct Inventory {
     /// Full lists, which the poller and Machines that wait for their first one share.
     lists: Batch<(), ()>,
     namesakes: Batch<String, Vec<Arc<Instance>>>,
+    roster: Mutex<Roster>,
     in_flux: Notify,
 }
 
@@ -79,6 +82,7 @@ impl Inventory {
             source: Mutex::new(source),
             lists: Batch::new(timing.batch_spacing()),
             namesakes: Batch::new(timing.batch_spacing()),
+            roster: Mutex::new(Roster::new(timing.full_list_interval)),
             in_flux: Notify::new(),
         })
     }
@@ -89,6 +93,7 @@ impl Inventory {
         source: Arc<dyn Source>,
         tenure: &Tenure,
         claim: &Claim<'_>,
+        machine_created: Timestamp,
         wake: &Wake,
     ) -> Result<Sightings> {
         let (me, sought_id) = (claim.identity, tenure.sought_id(claim));
@@ -105,7 +110,12 @@ impl Inventory {
         }
 
         let mut namesakes = Vec::new();
-        if tenure.needs_namesakes(claim) {
+        // Once a create has been sent, only a fresh list can tell what came of it.
+        let is_free = || {
+            tenure.server.attempt == 0
+                && (self.roster.lock()).is_free(&me.name, machine_created, claim.now)
+        };
+        if tenure.needs_namesakes(claim) && !is_free() {
             namesakes = self.find_namesakes(&*source, &me.name).await?;
         }
         let sought = match sought_id {
@@ -167,7 +177,7 @@ impl Inventory {
 
     async fn find_namesakes(&self, source: &dyn Source, name: &str) -> Result<Vec<Arc<Instance>>> {
         let fetch = |prefixes: Vec<String>| async move {
-            let asked_at = Instant::now();
+            let (asked_at, time) = (Instant::now(), Timestamp::now());
             let lists = prefixes.iter().map(|prefix| source.named(prefix));
             let found = futures::future::try_join_all(lists)
                 .await?
@@ -178,6 +188,9 @@ impl Inventory {
                 .map(Arc::new)
                 .collect();
             self.ledger.lock().take_in(found.iter().cloned(), asked_at);
+            for prefix in &prefixes {
+                self.roster.lock().take_in(prefix, &found, time);
+            }
             Ok(found)
         };
         let found = self

@@ -119,9 +119,9 @@ impl Scene {
             timing: &Timing::default(),
             now: Timestamp::UNIX_EPOCH,
         };
-        let sightings = self
-            .inventory
-            .sight(self.cloud.clone(), &tenure, &claim, &self.wake);
+        let sightings =
+            self.inventory
+                .sight(self.cloud.clone(), &tenure, &claim, claim.now, &self.wake);
         Ok(sightings.await?.sought)
     }
 

@@ -72,6 +72,7 @@ impl CloudStack {
                 Arc::new(Fleet(project.clone())),
                 &record.tenure,
                 &claim,
+                request.machine_created,
                 &request.wake,
             )
             .await?;

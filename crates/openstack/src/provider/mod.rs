@@ -118,7 +118,13 @@ impl OpenStack {
         let source = Arc::new(Servers(session.clone()));
         let sightings = project
             .inventory
-            .sight(source, &record.tenure, &claim, &request.wake)
+            .sight(
+                source,
+                &record.tenure,
+                &claim,
+                request.machine_created,
+                &request.wake,
+            )
             .await?;
 
         let spec = decode(&request.spec).map_err(Problem::summarize);
