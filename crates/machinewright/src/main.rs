@@ -36,7 +36,8 @@ struct Cli {
     command: Command,
 }
 
-#[tokio::main]
+// The work is mostly waiting. A thread for each core of a large host would only cost memory.
+#[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     // Fails only if a provider is installed already.
     #[expect(deprecated, reason = "the other provider needs a large C build")]

@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// Namespaces in which a Machine may name Secrets, besides its own
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = namespace_name)]
     secret_namespaces: Vec<String>,
+    /// The most Machines of one set, and in one state, that are worked on at once
+    #[arg(long, default_value = "200", value_name = "N")]
+    set_concurrency: NonZeroU16,
     /// Where /healthz and /readyz are served; 0 turns them off
     #[arg(long, default_value = ":9440", value_name = "[HOST]:PORT", value_parser = listen_address)]
     health_addr: ListenAddress,
@@ -112,6 +115,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         secret_namespaces: args.secret_namespaces,
         health_addresses: args.health_addr.0,
         metrics_addresses: args.metrics_bind_address.0,
+        set_concurrency: args.set_concurrency,
         timing: args.timing,
         cloud_node: args.cloud_node,
         join: args.join,

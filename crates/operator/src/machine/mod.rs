@@ -13,6 +13,7 @@ mod status;
 mod step;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use self::memory::Memories;
 use self::pass::Pass;
 pub(crate) use self::status::{Operation, new_trouble};
 use self::step::{Facts, Step};
+use self::turns::{Cohort, Turns};
 use crate::runtime::{Context, Controller, Index, Key, Next, Queue, Result};
 
 pub(crate) async fn run(context: Arc<Context>) {
@@ -32,9 +34,10 @@ pub(crate) async fn run(context: Arc<Context>) {
     context.machines.on_change(queue.wake_changed());
     wake_rivals_of_departed(&context, &queue);
     let memories = Arc::new(Memories::new(queue.clone()));
+    let turns = Arc::new(Turns::new(context.settings.set_concurrency.get().into()));
     queue
         .run(context, |context, key| {
-            reconcile(context, Arc::clone(&memories), key)
+            reconcile_in_turn(context, Arc::clone(&memories), Arc::clone(&turns), key)
         })
         .await;
 }
@@ -50,6 +53,24 @@ fn wake_rivals_of_departed(context: &Context, queue: &Queue) {
             }
         }
     });
+}
+
+async fn reconcile_in_turn(
+    context: Arc<Context>,
+    memories: Arc<Memories>,
+    turns: Arc<Turns>,
+    key: Key,
+) -> Result<Next> {
+    let Some(cohort) = context.machines.get(&key).map(|it| Cohort::of(&it)) else {
+        memories.forget(&key);
+        return Ok(Next::Idle);
+    };
+    let turn = context.shutdown.run_until_cancelled(turns.take(cohort));
+    match turn.await {
+        // Boxed, so that a waiting Machine takes little room.
+        Some(_turn) => Box::pin(reconcile(context, memories, key)).await,
+        None => Ok(Next::Idle),
+    }
 }
 
 async fn reconcile(context: Arc<Context>, memories: Arc<Memories>, key: Key) -> Result<Next> {

@@ -1,6 +1,7 @@
 //! What the user chose at start-up.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use super::{Controllers, Key};
@@ -18,6 +19,8 @@ pub struct Settings {
     /// The first that can be bound serves the probes; none turns them off.
     pub health_addresses: Vec<SocketAddr>,
     pub metrics_addresses: Vec<SocketAddr>,
+    /// How many Machines of one set, and in one state, are worked on at once.
+    pub set_concurrency: NonZeroU16,
     pub timing: Timing,
     pub cloud_node: crate::CloudNodeSettings,
     pub join: JoinSettings,
@@ -79,7 +82,8 @@ pub struct Timing {
     /// How often a Secret is read where watching it is forbidden
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub secret_poll_interval: Duration,
-    /// How long changes to a set's or a check's Machines are gathered into one pass
+    /// How long changes to a set's or a check's Machines are gathered into one pass, for
+    /// each 250 Machines
     #[arg(long, default_value = "100ms", value_name = "TIME", value_parser = positive_duration)]
     pub debounce: Duration,
     /// How long a step of a rolling replacement may take before it is reported as stalled

@@ -4,7 +4,8 @@ mod backoff;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
@@ -123,20 +124,28 @@ impl Queue {
         let controller = self.controller.name();
         let mut requests = self.receiver.lock().await;
         let mut due = pin!(scheduler(stream::poll_fn(|cx| requests.poll_recv(cx))));
-        let mut tasks = JoinSet::new();
-        let mut busy = HashSet::new();
+        let mut tasks = JoinSet::<(Key, Result<Next>)>::new();
+        // With whether the key came due again meanwhile.
+        let mut busy = HashMap::new();
         let mut failures = HashMap::new();
         loop {
-            let mut startable = due.as_mut().hold_unless(|key| !busy.contains(key));
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
                 Some(Ok((key, outcome))) = tasks.join_next() => {
-                    busy.remove(&key);
+                    if busy.remove(&key) == Some(true) {
+                        self.wake_after(key.clone(), Duration::ZERO);
+                    }
                     self.follow_up(key, outcome, backoff, &mut failures);
                 }
-                Some(key) = startable.next() => {
-                    busy.insert(key.clone());
+                Some(key) = due.next() => {
+                    match busy.entry(key.clone()) {
+                        Entry::Vacant(idle) => idle.insert(false),
+                        Entry::Occupied(mut running) => {
+                            running.insert(true);
+                            continue;
+                        }
+                    };
                     let span = info_span!("reconcile", controller, object = %key);
                     let work = AssertUnwindSafe(work(key.clone())).catch_unwind();
                     tasks.spawn(work.instrument(span).map(|outcome| {
