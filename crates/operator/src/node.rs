@@ -35,6 +35,20 @@ pub(crate) fn condition<'a>(node: &'a Node, type_: &str) -> Option<&'a NodeCondi
     conditions.iter().find(|condition| condition.type_ == type_)
 }
 
+/// Whether the kubelet only said that it is still there.
+pub(crate) fn is_mere_heartbeat(old: &Node, new: &Node) -> bool {
+    let timeless = |node: &Node| {
+        let mut node = node.clone();
+        node.metadata.resource_version = None;
+        let conditions = node.status.as_mut().and_then(|it| it.conditions.as_mut());
+        for condition in conditions.into_iter().flatten() {
+            condition.last_heartbeat_time = None;
+        }
+        node
+    };
+    timeless(old) == timeless(new)
+}
+
 /// The kubelet has fallen silent. One that reports `Ready=False` is still at work.
 pub(crate) fn is_unreachable(node: &Node) -> bool {
     condition(node, "Ready").is_some_and(|ready| ready.status == "Unknown")

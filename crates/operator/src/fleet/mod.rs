@@ -13,7 +13,10 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Resource, ResourceExt};
 
 pub use self::member::{Member, Obstacle};
-use crate::runtime::{Context, Index, Key, Next, Result};
+use crate::node;
+use crate::runtime::{Context, Index, Key, Next, Queue, Result};
+
+const MACHINES_PER_DEBOUNCE: usize = 250;
 
 /// The Machines of a namespace, in name order.
 pub(crate) fn members(context: &Context, namespace: &str) -> Vec<Member> {
@@ -45,19 +48,52 @@ pub(crate) async fn refresh_set(context: &Context, key: &Key) -> Result<()> {
     }
 }
 
-/// Calls `wake` with each version of a Machine that changed, or whose Node did.
-pub(crate) fn on_member_change(context: &Context, wake: impl Fn(&Machine) + Send + Sync + 'static) {
-    let wake = Arc::new(wake);
+/// Wakes the keys that each version of a Machine `concerns`, when it or its Node changes.
+pub(crate) fn on_member_change(
+    context: &Context,
+    queue: &Queue,
+    concerns: impl Fn(&Machine) -> Vec<Key> + Send + Sync + 'static,
+) {
+    let wake_soon = wake_soon(context, queue);
+    let wake =
+        Arc::new(move |machine: &Machine| concerns(machine).into_iter().for_each(&wake_soon));
     let (by_node, machines) = (wake.clone(), context.machines.clone());
     context
         .machines
         .on_change(move |old, new| old.into_iter().chain(new).for_each(&*wake));
     context.nodes.on_change(move |old: Option<&Node>, new| {
+        if (old.zip(new)).is_some_and(|(old, new)| node::is_mere_heartbeat(old, new)) {
+            return;
+        }
         let name = new.or(old).map(ResourceExt::name_any).unwrap_or_default();
         for machine in machines.find(Index::NodeName, &name) {
             by_node(&machine);
         }
     });
+}
+
+/// Wakes a set that changed. New counts in its status are no more urgent than their cause.
+pub(crate) fn on_set_change(context: &Context, queue: &Queue) {
+    let (wake_now, wake_soon) = (queue.wake_changed(), wake_soon(context, queue));
+    context
+        .machine_sets
+        .on_change(move |old, new| match old.zip(new) {
+            Some((old, new)) if old.spec == new.spec && old.status != new.status => {
+                wake_soon(Key::of(new));
+            }
+            _ => wake_now(old, new),
+        });
+}
+
+/// A pass looks at every Machine, so the more there are, the longer changes are gathered.
+fn wake_soon(context: &Context, queue: &Queue) -> impl Fn(Key) + use<> {
+    let (queue, machines) = (queue.clone(), context.machines.clone());
+    let debounce = context.settings.timing.debounce;
+    move |key| {
+        let steps = machines.count().div_ceil(MACHINES_PER_DEBOUNCE).max(1);
+        let steps = u32::try_from(steps).unwrap_or(u32::MAX);
+        queue.wake_after(key, debounce.saturating_mul(steps));
+    }
 }
 
 /// The set that controls a Machine.

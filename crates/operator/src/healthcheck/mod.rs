@@ -32,13 +32,13 @@ pub(crate) async fn run(context: Arc<Context>) {
     let queue = Queue::debounced(Controller::HealthCheck, context.settings.timing.debounce);
     context.health_checks.on_change(queue.wake_changed());
     // Even a Machine that is not selected may be what a control-plane Machine waits for.
-    let (waker, checks) = (queue.clone(), context.health_checks.clone());
-    fleet::on_member_change(&context, move |machine| {
+    let checks = context.health_checks.clone();
+    fleet::on_member_change(&context, &queue, move |machine| {
         let neighbours = checks
             .list()
             .into_iter()
             .filter(|it| it.metadata.namespace == machine.metadata.namespace);
-        neighbours.for_each(|check| waker.wake(Key::of(&*check)));
+        neighbours.map(|check| Key::of(&*check)).collect()
     });
     let series = Series::register(&context.metrics);
     queue

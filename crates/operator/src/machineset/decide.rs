@@ -16,7 +16,8 @@ use kube::{Resource, ResourceExt};
 use super::names;
 use crate::fleet::{Member, Obstacle};
 
-/// Changes in one pass. The next pass reads `replicas` again, so a mistyped number can be undone.
+/// Changes in one pass over a small set. The next pass reads `replicas` again, so a mistyped
+/// number can be undone.
 const BURST: usize = 63;
 
 #[derive(Debug)]
@@ -68,6 +69,8 @@ pub(super) fn decide<'a>(
 
     let missing = replicas.saturating_sub(members.len());
     let surplus = members.len().saturating_sub(replicas);
+    // Each pass that changes anything lists the members first, so a large set takes larger steps.
+    let burst = BURST.max(members.len() / 2);
     let taken: HashSet<_> = machines.iter().map(Member::name).collect();
     let mut free = names::upcoming(set)
         .filter(|(_, name)| !taken.contains(name.as_str()))
@@ -77,7 +80,7 @@ pub(super) fn decide<'a>(
         Step::Claim { adopt, release }
     } else if missing > 0 {
         Step::Create(
-            free.take(missing.min(BURST))
+            free.take(missing.min(burst))
                 .map(|(_, name)| name)
                 .collect(),
         )
@@ -87,7 +90,7 @@ pub(super) fn decide<'a>(
             .iter()
             .copied()
             .sorted_by_cached_key(|it| deletion_order(it, policy));
-        Step::Delete(in_order.take(surplus.min(BURST)).collect())
+        Step::Delete(in_order.take(surplus.min(burst)).collect())
     } else {
         Step::Rest
     };

@@ -19,16 +19,22 @@ use self::decide::{Step, decide};
 use crate::fleet::{self, Member};
 use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result};
 
+/// Half of what the API server is sent at once, which leaves room for everybody else.
+const LARGEST_BATCH: usize = 16;
+
 pub(crate) async fn run(context: Arc<Context>) {
     let queue = Queue::debounced(Controller::MachineSet, context.settings.timing.debounce);
-    context.machine_sets.on_change(queue.wake_changed());
-    let (waker, sets) = (queue.clone(), context.machine_sets.clone());
-    fleet::on_member_change(&context, move |machine| match fleet::set_of(machine) {
-        Some(set) => waker.wake(set),
-        None => (sets.list().iter())
-            .filter(|set| set.namespace() == machine.namespace())
-            .filter(|set| set.selector().is_ok_and(|it| it.matches(machine.labels())))
-            .for_each(|set| waker.wake(Key::of(&**set))),
+    fleet::on_set_change(&context, &queue);
+    let sets = context.machine_sets.clone();
+    fleet::on_member_change(&context, &queue, move |machine| {
+        match fleet::set_of(machine) {
+            Some(set) => vec![set],
+            None => (sets.list().iter())
+                .filter(|set| set.namespace() == machine.namespace())
+                .filter(|set| set.selector().is_ok_and(|it| it.matches(machine.labels())))
+                .map(|set| Key::of(&**set))
+                .collect(),
+        }
     });
     queue.run(context, reconcile).await;
 }
@@ -135,7 +141,7 @@ where
             .await
             .into_iter()
             .collect::<Result<()>>()?;
-        (items, size) = (rest, size * 2);
+        (items, size) = (rest, LARGEST_BATCH.min(size * 2));
     }
     Ok(())
 }

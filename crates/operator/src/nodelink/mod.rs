@@ -9,7 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 use api::condition::{self, NODE_LINKED};
-use api::{Condition, Machine, Severity};
+use api::{Condition, Machine, Phase, Severity};
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, ObjectReference};
@@ -127,6 +127,10 @@ async fn link(context: &Context, machine: &Machine, node: &Node) -> Result<Arc<M
         uid: node.uid(),
         ..ObjectReference::default()
     });
+    // The Machine controller would say the same, at the cost of another write.
+    if status.phase == Some(Phase::Provisioned) {
+        status.phase = Some(Phase::Running);
+    }
     status.last_updated = Some(condition::whole_seconds(Timestamp::now()));
     let linked = context.machines.update_status(machine, &linked).await?;
     info!(node = node.name_any(), "linked");

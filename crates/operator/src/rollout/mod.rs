@@ -33,14 +33,10 @@ use crate::runtime::{Context, Controller, Key, Next, Queue, Result};
 
 pub(crate) async fn run(context: Arc<Context>) {
     let queue = Queue::debounced(Controller::Rollout, context.settings.timing.debounce);
-    context.machine_sets.on_change(queue.wake_changed());
-    let waker = queue.clone();
-    fleet::on_member_change(&context, move |machine| {
+    fleet::on_set_change(&context, &queue);
+    fleet::on_member_change(&context, &queue, |machine| {
         let holder = holder(machine).map(|set| Key::new(Key::of(machine).namespace, set));
-        holder
-            .into_iter()
-            .chain(fleet::set_of(machine))
-            .for_each(|set| waker.wake(set));
+        holder.into_iter().chain(fleet::set_of(machine)).collect()
     });
     queue.run(context, reconcile).await;
 }

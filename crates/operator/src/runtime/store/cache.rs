@@ -37,6 +37,10 @@ impl<K: Kind> Cache<K> {
         self.objects.get(key).cloned()
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.objects.len()
+    }
+
     pub(super) fn list(&self) -> Vec<Arc<K>> {
         self.objects.values().cloned().collect()
     }

@@ -27,6 +27,8 @@ pub(super) use self::watch::WithoutCrd;
 use super::{Error, Index, Key, Kind, Result};
 
 const FIELD_MANAGER: &str = "machinewright";
+/// A page is held whole and untrimmed, so this bounds the memory that a list needs.
+const PAGE_SIZE: u32 = 100;
 
 type Subscriber<K> = Box<dyn Fn(Option<&K>, Option<&K>) + Send + Sync>;
 
@@ -49,6 +51,10 @@ impl<K: Kind> Store<K> {
 
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
         self.cache.read().get(key)
+    }
+
+    pub fn count(&self) -> usize {
+        self.cache.read().count()
     }
 
     /// Ordered by namespace and name, like every list here.
@@ -91,12 +97,20 @@ impl<K: Kind> Store<K> {
 
     /// Like [`fetch`](Self::fetch), for all that a selector matches in a namespace.
     pub async fn fetch_selected(&self, namespace: &str, selector: &Selector) -> Result<()> {
-        let params = ListParams::default().labels_from(selector);
-        let request = requests::<K>(&Key::new(namespace, "")).list(&params)?;
-        let list: ObjectList<DeserializeGuard<K>> = self.client.request(request).await?;
-        let listed: HashSet<_> = list.iter().map(Key::of).collect();
-        for object in list.into_iter().filter_map(|guarded| guarded.0.ok()) {
-            self.remember(object);
+        let requests = requests::<K>(&Key::new(namespace, ""));
+        let mut params = ListParams::default().labels_from(selector).limit(PAGE_SIZE);
+        let mut listed = HashSet::new();
+        loop {
+            let page: ObjectList<DeserializeGuard<K>> =
+                self.client.request(requests.list(&params)?).await?;
+            listed.extend(page.iter().map(Key::of));
+            for object in page.items.into_iter().filter_map(|guarded| guarded.0.ok()) {
+                self.remember(object);
+            }
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(&token),
+                None => break,
+            }
         }
         // What the list lacks may be gone, relabelled, or newer than the list.
         for held in self

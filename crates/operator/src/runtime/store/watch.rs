@@ -10,11 +10,8 @@ use kube::{Api, Resource};
 use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
-use super::{Store, trimmed};
+use super::{PAGE_SIZE, Store, trimmed};
 use crate::runtime::{Error, Events, Key, Kind};
-
-/// A page is held whole and untrimmed, so this bounds the memory that a list needs.
-const PAGE_SIZE: u32 = 100;
 
 /// What it means when the API server does not know a kind.
 #[derive(Clone, Copy, PartialEq)]
