@@ -10,6 +10,8 @@ LAB ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/lab
 SCENARIOS ?= ::core_
 # The cloud that the demo simulates.
 CLOUD ?= openstack
+# The fleet sizes that the benchmark runs, with commas.
+MACHINES ?= 20
 # Options of `make chaos`, which docs/reliability.md explains.
 CHAOS_OPTIONS = $(foreach name,POINT SEED FIRST_SEED SCHEDULES JOBS,MACHINEWRIGHT_$(name)='$($(name))')
 
@@ -21,7 +23,7 @@ ON_LAB = { tests/lab/openstack status '$(LAB)' >/dev/null 2>&1 || tests/lab/open
     && MACHINEWRIGHT_LAB='$(abspath $(LAB))' MACHINEWRIGHT_SHARED='$(abspath $(SHARED))'
 unexport MACHINEWRIGHT_LAB
 
-.PHONY: help demo dist test test-corpus test-cluster test-cs test-openstack test-swap chaos chaos-openstack lab-down lint
+.PHONY: help demo dist bench test test-corpus test-cluster test-cs test-openstack test-swap chaos chaos-openstack lab-down lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
@@ -36,6 +38,13 @@ dist: ## An archive of the release binary, with config/, manifests/ and docs/, i
 	&& mkdir -p $(TARGET)/dist && cd $(TARGET)/dist && rm -rf $$name && mkdir $$name \
 	&& cp -RL ../release/machinewright $(addprefix $(CURDIR)/,LICENSE README.md config docs manifests) $$name \
 	&& ln -s machinewright $$name/machine-controller-manager && tar -czf $$name.tar.gz $$name && rm -r $$name
+
+bench: ## Measure the release binary: MACHINES=20,1000 BOOT=30 LATENCY=0 PEER=path REAL=1 SKIP=floor,rest
+	$(CARGO) build --workspace --locked --release --bin machinewright --example bench
+	$(if $(REAL),MACHINEWRIGHT_LAB='$(abspath $(LAB))') MACHINEWRIGHT_PATIENCE=7200 \
+	$(TARGET)/release/examples/bench $(TARGET)/release/machinewright --out $(TARGET)/bench \
+	    --machines $(MACHINES) $(BOOT:%=--boot %) $(LATENCY:%=--latency %) \
+	    $(FOREIGN:%=--foreign %) $(PEER:%=--peer %) $(SKIP:%=--skip %)
 
 test: ## Unit tests, and end-to-end tests on a real API server and a simulated cloud
 	$(TEST)

@@ -150,6 +150,14 @@ impl Operator {
         self.signal(Signal::CONT);
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.process
+            .lock()
+            .as_ref()
+            .expect("the operator runs")
+            .id()
+    }
+
     /// Everything that it has printed, over all its starts.
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()

@@ -38,6 +38,7 @@ pub struct Scenario {
     api_proxy: bool,
     is_crowded: bool,
     start_operator: bool,
+    start_guests: bool,
 }
 
 #[derive(Default)]
@@ -59,6 +60,7 @@ impl Scenario {
             api_proxy: false,
             is_crowded: false,
             start_operator: true,
+            start_guests: true,
         }
     }
 
@@ -113,6 +115,18 @@ impl Scenario {
         self
     }
 
+    /// Registers no Nodes, and so does not keep listing the servers.
+    pub fn without_guests(mut self) -> Self {
+        self.start_guests = false;
+        self
+    }
+
+    /// Drops the short intervals of tests, and any flag set so far.
+    pub fn with_default_flags(mut self) -> Self {
+        self.launch.flags.clear();
+        self
+    }
+
     /// Starts a control plane for this test alone, which costs several seconds. It is for tests
     /// that change cluster-wide state, or have Nodes that another test's operator could claim.
     pub fn private(mut self) -> Self {
@@ -150,7 +164,7 @@ impl Scenario {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().expect("a runtime");
         runtime.block_on(async {
-            let start_operator = self.start_operator;
+            let (start_operator, start_guests) = (self.start_operator, self.start_guests);
             let (bed, kubelets) = self.prepare().await;
 
             let work = async {
@@ -164,7 +178,7 @@ impl Scenario {
                 tokio::select! {
                     () = work => {}
                     () = bed.watch_processes() => {}
-                    () = kubelets.run() => {}
+                    () = kubelets.run(), if start_guests => {}
                 }
             };
             let outcome = AssertUnwindSafe(watched).catch_unwind().await;

@@ -70,6 +70,7 @@ impl Dialect for OpenStackDialect {
         match request.call {
             Call::Login => each(reply, "/token/catalog").for_each(|s| mount_service(proxy, s)),
             Call::ListServers => each(reply, "/servers").for_each(|s| self.hide_boot(proxy, s)),
+            Call::CreateServer => proxy.server_created(reply.text("/server/id")),
             Call::ReadServer => {
                 let server = reply.get_mut("server").into_iter();
                 server.for_each(|server| self.hide_boot(proxy, server));

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -20,7 +21,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::rules::Fault;
-use super::{Proxy, Refusal, Reply, Request};
+use super::{Call, Proxy, Refusal, Reply, Request};
 use crate::pki::Authority;
 
 pub(super) async fn serve(proxy: Proxy, listener: TcpListener, authority: Option<Authority>) {
@@ -133,6 +134,10 @@ impl Proxy {
         let rest = head.uri.path_and_query()?.as_str().get(name.len() + 1..)?;
         let url = self.0.dialect.adjust_url(format!("{upstream}{rest}"));
 
+        let latency = *self.0.latency.lock();
+        if !latency.is_zero() {
+            tokio::time::sleep(latency).await;
+        }
         self.0.log.lock()[index].forwarded = true;
         let outgoing = self.0.http.request(head.method.clone(), url);
         let outgoing = outgoing.headers(end_to_end(&request.headers));
@@ -148,7 +153,10 @@ impl Proxy {
             return Some(reply);
         }
         reply.body = response.bytes().await.ok()?;
-        self.0.log.lock()[index].reply = Some(reply.clone());
+        let is_read = !request.call.writes() && request.call != Call::Login;
+        if !(is_read && self.0.forgets_reads.load(Ordering::Relaxed)) {
+            self.0.log.lock()[index].reply = Some(reply.clone());
+        }
 
         let mount = format!("{}/{name}", self.0.url);
         Some(edited(reply, |json| {

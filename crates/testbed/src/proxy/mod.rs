@@ -7,6 +7,7 @@ mod rules;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -136,11 +137,14 @@ struct Shared {
     boots: Mutex<Boots>,
     /// Ends the streams that are open now.
     hang_up: Mutex<CancellationToken>,
+    latency: Mutex<Duration>,
+    forgets_reads: AtomicBool,
 }
 
 #[derive(Default)]
 struct Boots {
     time: Duration,
+    counts_from_create: bool,
     /// When each server was first seen running, or `None` once it was shown to run.
     since: HashMap<String, Option<Instant>>,
 }
@@ -160,6 +164,8 @@ impl Proxy {
             log: Mutex::default(),
             boots: Mutex::default(),
             hang_up: Mutex::default(),
+            latency: Mutex::default(),
+            forgets_reads: AtomicBool::default(),
         }));
         tokio::spawn(forward::serve(proxy.clone(), listener, authority));
         proxy
@@ -211,9 +217,32 @@ impl Proxy {
         self.0.boots.lock().time = time;
     }
 
+    /// Like [`Self::boot_time`], but counted from the create, however long the real boot takes.
+    pub fn boot_time_in_all(&self, time: Duration) {
+        let mut boots = self.0.boots.lock();
+        (boots.time, boots.counts_from_create) = (time, true);
+    }
+
+    /// Delays every request.
+    pub fn latency(&self, time: Duration) {
+        *self.0.latency.lock() = time;
+    }
+
+    /// Logs reads without their replies, which for a large fleet come to gigabytes.
+    pub fn forget_reads(&self) {
+        self.0.forgets_reads.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn server_created(&self, id: &str) {
+        let mut boots = self.0.boots.lock();
+        if boots.counts_from_create {
+            boots.since.insert(id.to_owned(), Some(Instant::now()));
+        }
+    }
+
     /// Whether a server that in truth runs is still to be shown as booting.
     pub(crate) fn is_booting(&self, id: &str) -> bool {
-        let Boots { time, since } = &mut *self.0.boots.lock();
+        let Boots { time, since, .. } = &mut *self.0.boots.lock();
         let since = since.entry(id.to_owned()).or_insert(Some(Instant::now()));
         since.take_if(|since| since.elapsed() >= *time);
         since.is_some()
