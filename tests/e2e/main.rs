@@ -35,6 +35,7 @@ mod examples;
 mod fleet;
 mod harness;
 mod machine;
+mod neighbours;
 mod nodelink;
 mod orphans;
 mod pools;
