@@ -61,7 +61,8 @@ pub(super) struct Facts {
     pub marked: Answer<Vec<Part>>,
     pub survey: Answer<Vec<Found>>,
     pub floating_ip_wish: Answer<Option<FloatingIpWish>>,
-    pub floating_ip: Answer<Option<FloatingIp>>,
+    /// By the value that was asked for.
+    pub floating_ips: HashMap<String, Answer<Option<FloatingIp>>>,
     pub admission: Answer<()>,
     /// May hold other servers' ports as well.
     pub ports_of_server: Answer<Arc<Ports>>,

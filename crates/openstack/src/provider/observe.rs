@@ -46,7 +46,8 @@ impl Observer<'_> {
                 facts.floating_ip_wish = Some(self.floating_ip_wish().await)
             }
             Question::FloatingIp(key, value) => {
-                facts.floating_ip = Some(self.floating_ip(key, value).await)
+                let found = self.floating_ip(key, value.clone()).await;
+                facts.floating_ips.insert(value, Some(found));
             }
             Question::Admission(need) => {
                 let Request { identity, wake, .. } = self.request;

@@ -35,6 +35,9 @@ pub(super) struct Record {
     /// A part's create was given up on, so a part that is not recorded could exist after all.
     #[serde(skip_serializing_if = "is_default")]
     pub may_have_strays: bool,
+    /// Another provider's unused volumes were recorded. One that is then kept is not taken again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_gathered_volumes: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub pools: Pools,
     /// The user's own floating IP, which is detached when the spec no longer names it.
@@ -218,7 +221,7 @@ mod tests {
             "specDigest": "00ff", "placement": 1, "isScrapped": true,
             "quotaRefusal": {"message": "no cores", "requestID": "req-1", "retryAt": time},
             "borrowedIP": "198.18.0.9", "volumeBusySince": time,
-            "needsSurvey": true, "mayHaveStrays": true,
+            "needsSurvey": true, "mayHaveStrays": true, "hasGatheredVolumes": true,
             "pools": {"leavingSince": time, "members": [{
                 "pool": "p", "address": "10.0.0.9", "port": 80, "id": "c", "attempt": 1,
                 "balancer": "b", "network": "n", "subnet": "s", "weight": 1, "isForeign": true,

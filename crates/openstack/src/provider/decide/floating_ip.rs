@@ -66,10 +66,8 @@ impl<'a> Decider<'a> {
     }
 
     fn floating_ip(&self, key: &'static str, value: &str) -> Step<Option<&'a FloatingIp>> {
-        ask(&self.facts.floating_ip, || {
-            Question::FloatingIp(key, value.to_owned())
-        })
-        .map(Option::as_ref)
+        let answer = self.facts.floating_ips.get(value).unwrap_or(&None);
+        ask(answer, || Question::FloatingIp(key, value.to_owned())).map(Option::as_ref)
     }
 
     /// Deletes a floating IP that the Machine allocated, unless it has been moved elsewhere.

@@ -73,8 +73,13 @@ impl<'a> Decider<'a> {
                 self.out.record.adopt(part);
             }
         }
+        // Volumes go with their server. One that has outlasted it was detached to be kept.
+        if self.provider_id().is_some() || self.out.record.has_gathered_volumes {
+            return Ok(());
+        }
         for volume in ask(&self.facts.volumes_left, || Question::VolumesLeft)? {
             self.out.record.adopt(Found::from(volume).part);
+            self.out.record.has_gathered_volumes = true;
         }
         Ok(())
     }
@@ -95,12 +100,8 @@ impl<'a> Decider<'a> {
         for id in self.out.record.ids(Kind::Trunk) {
             self.delete(Kind::Trunk, id);
         }
-        if let Some(id) = self.out.record.ids(Kind::FloatingIp).pop() {
+        for id in self.out.record.ids(Kind::FloatingIp) {
             self.release_floating_ip(Purpose::Remove, id)?;
-            // The next decision takes the next, should there be a stray.
-            if !self.out.record.ids(Kind::FloatingIp).is_empty() && self.out.effects.is_empty() {
-                return Ok(Some(self.start_over()));
-            }
         }
         Ok(self.remove_volumes()?.or(self.working()))
     }

@@ -183,7 +183,11 @@ impl Case {
             Question::FloatingIpWish => {
                 facts.floating_ip_wish = Some(Ok(Some(FloatingIpWish::Network("public".into()))))
             }
-            Question::FloatingIp(..) => facts.floating_ip = Some(Ok(self.floating_ip.clone())),
+            Question::FloatingIp(_, value) => {
+                facts
+                    .floating_ips
+                    .insert(value.clone(), Some(Ok(self.floating_ip.clone())));
+            }
             Question::Admission(_) => facts.admission = Some(self.admission.clone()),
             Question::PoolWishes => facts.pool_wishes = Some(Ok(self.pool_wishes.clone())),
             Question::PoolMembers(_) => {
@@ -416,6 +420,7 @@ fn deletion_goes_server_first_and_spares_what_others_use() {
         ("a free volume", volume(VolumeState::Available), "Delete volume"),
         ("a volume on its way out", volume(VolumeState::Busy("deleting".into())), "Deleting"),
         ("a volume that is stuck", volume(VolumeState::Busy("error_deleting".into())).with(|c| { c.step(); c.now += 300 }), "DeleteOverdue"),
+        ("two floating IPs that were moved", prepared().deleted().with(|c| { c.record.parts.extend([made(Kind::FloatingIp, "m", "f"), made(Kind::FloatingIp, "m", "g")]); c.floating_ip = Some(FloatingIp { port_id: Some("q".into()), ..FloatingIp::default() }) }), "Delete port"),
         ("a floating IP that was moved", prepared().deleted().with(|c| { c.record.parts.push(made(Kind::FloatingIp, "m", "f")); c.floating_ip = Some(FloatingIp { port_id: Some("q".into()), ..FloatingIp::default() }) }), "Delete port"),
         ("a reserved volume", volume(VolumeState::Stranded(vec!["a".into()])), "DeleteAttachment"),
         ("a stranger's volume by now", volume(VolumeState::Attached("x".into())), "Removed"),
