@@ -9,11 +9,9 @@ use crate::commands::{Command, WrongUsage, run};
 
 pub(crate) const NAME: &str = "machine-controller-manager";
 
-/// What differs from the defaults of `run`. OpenShift runs the other controllers itself.
-const DEFAULTS: [&str; 2] = [
-    "--controllers=machine,drain,capacity,rollout",
-    "--leader-elect-resource-name=cluster-api-provider-openstack-leader",
-];
+/// OpenShift runs the others itself.
+const CONTROLLERS: [&str; 4] = ["machine", "drain", "capacity", "rollout"];
+const LEASE_NAME: &str = "cluster-api-provider-openstack-leader";
 const LEASE_DURATION: Duration = Duration::from_secs(120);
 
 /// Go flags that never take the next argument as their value.
@@ -106,6 +104,7 @@ fn translate(
                 drop_in.has_migration =
                     migration_gate(&value, drop_in.has_migration).map_err(wrong)?
             }
+            "controllers" => passed_on.push(controllers(&value).map_err(wrong)?),
             "token_ttl" => passed_on.push(format!("--token-ttl={value}")),
             "kubeconfig" | "leader-elect-resource-namespace" if value.is_empty() => {}
             _ => passed_on.push(format!("--{name}={value}")),
@@ -114,7 +113,9 @@ fn translate(
     // The Go provider's proportions: it renews a lease of 120 s every 20 s, for up to 110 s.
     let time =
         |name, duration| format!("--leader-elect-{name}={}", api::duration::format(duration));
-    let derived = [
+    let defaults = [
+        format!("--controllers={}", CONTROLLERS.join(",")),
+        format!("--leader-elect-resource-name={LEASE_NAME}"),
         time("lease-duration", lease),
         time("renew-deadline", lease * 11 / 12),
         time("retry-period", lease / 6),
@@ -124,15 +125,23 @@ fn translate(
             format!("--namespace={namespace}")
         },
     ];
-    Ok((
-        DEFAULTS
-            .map(str::to_owned)
-            .into_iter()
-            .chain(derived)
-            .chain(passed_on)
-            .collect(),
-        drop_in,
-    ))
+    Ok((defaults.into_iter().chain(passed_on).collect(), drop_in))
+}
+
+/// Controllers can only be switched off: a second one beside OpenShift's would fight it.
+fn controllers(list: &str) -> Result<String, String> {
+    let is_exclusion = |word: &str| {
+        word.trim()
+            .strip_prefix('-')
+            .is_some_and(|name| CONTROLLERS.contains(&name))
+    };
+    let own = CONTROLLERS.join(",");
+    if !list.split(',').all(is_exclusion) {
+        return Err(format!(
+            "name those of {own} to switch off, such as -rollout"
+        ));
+    }
+    Ok(format!("--controllers={own},{list}"))
 }
 
 /// The one gate that matters here. OpenShift passes those of every platform.
@@ -171,9 +180,7 @@ mod tests {
         let all = std::iter::once(NAME).chain(flags.iter().map(String::as_str));
         Flags::try_parse_from(all).map_err(|error| error.to_string())?;
         Ok((
-            flags[DEFAULTS.len()..]
-                .join(" ")
-                .replace("--leader-elect-", "--"),
+            flags.join(" ").replace("--leader-elect-", "--"),
             drop_in.has_migration,
         ))
     }
@@ -191,6 +198,15 @@ mod tests {
     }
 
     #[test]
+    fn switching_a_controller_off_switches_none_on() {
+        let (flags, _) = translated("--controllers=-rollout").unwrap();
+        assert!(
+            flags.ends_with("=machine,drain,capacity,rollout,-rollout"),
+            "{flags}"
+        );
+    }
+
+    #[test]
     fn flags_are_read_as_go_reads_them() {
         let (flags, has_migration) =
             translated("-leader-elect -v 3 -token_ttl 5m -namespace= --cloud-rate 5").unwrap();
@@ -201,6 +217,7 @@ mod tests {
         assert!(!has_migration);
         for (line, complaint) in [
             ("-namespace", "needs a value"),
+            ("-controllers=all", "to switch off"),
             ("-leader-elect false", "is no flag"),
             ("-leader-elect=maybe", "neither true nor false"),
             ("-feature-gates=A", "write A=true"),

@@ -80,6 +80,13 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
         Ok(surge) => pool.advance(surge, facts),
         Err(problem) => blocked(set, problem),
     };
+    for chosen in [&mut plan.retire, &mut plan.discard, &mut plan.amend] {
+        chosen.retain(|it| {
+            !it.machine
+                .condition(condition::PAUSED)
+                .is_some_and(Condition::is_true)
+        });
+    }
     // Hooks also go from a Machine that got them and was then not deleted.
     let keep = |it: &Member| {
         pool.still_needed()

@@ -306,3 +306,16 @@ fn a_mistake_starts_nothing_and_keeps_what_is_held() {
     };
     assert_eq!(outline(&decide(&facts)), "InvalidConfiguration");
 }
+
+#[test]
+fn a_paused_machine_is_waited_for() {
+    let paused = old("a").with(|it| {
+        let conditions = &mut it.status.get_or_insert_default().conditions;
+        api::condition::set(conditions, api::Condition::yes(api::condition::PAUSED), NOW);
+    });
+    assert_eq!(
+        planned(&rolling(1, "1"), &[old("a")]),
+        "Progressing retire a"
+    );
+    assert_eq!(planned(&rolling(1, "1"), &[paused]), "Progressing");
+}

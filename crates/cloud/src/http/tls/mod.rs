@@ -18,8 +18,15 @@ use secrecy::{ExposeSecret, SecretSlice};
 
 use crate::{Error, Result};
 
-static SYSTEM_ROOTS: LazyLock<RootCertStore> =
-    LazyLock::new(|| root_store(rustls_native_certs::load_native_certs().certs));
+/// Where OpenShift mounts the cluster's trust bundle, beside the one that an image brings.
+const CLUSTER_BUNDLE: &str = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem";
+
+static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
+    let mut certs = rustls_native_certs::load_native_certs().certs;
+    let mounted = CertificateDer::pem_file_iter(CLUSTER_BUNDLE);
+    certs.extend(mounted.into_iter().flatten().map_while(|cert| cert.ok()));
+    root_store(certs)
+});
 
 #[derive(Clone, Debug, Default)]
 pub struct Tls {
