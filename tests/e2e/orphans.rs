@@ -29,7 +29,7 @@ async fn strip(bed: &Bed, machine: &Object) {
 }
 
 async fn orphans(bed: &Bed, arguments: &[&str], input: &str) -> Output {
-    let mut orphans = command(env!("CARGO_BIN_EXE_machinewright"));
+    let mut orphans = command(crate::binary());
     orphans
         .env("KUBECONFIG", bed.kubeconfig())
         .args(["orphans", "--poll-interval=200ms"])

@@ -31,7 +31,7 @@ fn it_serves_probes_and_metrics_and_logs_json_without_secrets() {
         let metrics = bed.operator.metrics().await;
         for series in [
             r#"machinewright_reconcile_duration_seconds_count{controller="machine",result="ok"}"#,
-            "machinewright_cloud_requests_total{",
+            r#"machinewright_cloud_requests_total{service="compute",operation="#,
             "\nmachinewright_leader 1\n",
         ] {
             assert!(metrics.contains(series), "no {series} in\n{metrics}");
@@ -106,7 +106,7 @@ fn a_broken_kubeconfig_is_not_quoted() {
 
 #[test]
 fn the_manual_has_every_flag_of_run() {
-    let mut help = testbed::command(env!("CARGO_BIN_EXE_machinewright"));
+    let mut help = testbed::command(crate::binary());
     let help = String::from_utf8(help.args(["run", "--help"]).output().unwrap().stdout).unwrap();
     let manual = std::fs::read_to_string(testbed::repository().join("docs/operations.md")).unwrap();
     let words = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');

@@ -14,7 +14,7 @@ async fn sim_requests_go_through_http_proxy() {
     std::fs::write(&clouds_yaml, unresolvable).unwrap();
 
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/../../manifests/machine.yaml");
-    let mut check = Command::new(env!("CARGO_BIN_EXE_machinewright"));
+    let mut check = Command::new(crate::binary());
     check.args(["check", "-f", manifest, "--os-client-config-file"]);
     check
         .arg(clouds_yaml.path())

@@ -54,3 +54,8 @@ pub const ROLLOUT_MAX_SURGE_ANNOTATION: &str = "machinewright/rollout-max-surge"
 // Annotations of a MachineHealthCheck.
 /// With any value, the check does nothing.
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+
+/// Keys of a cloud resource's metadata or tags: its mark, its Machine's name, and its attempt.
+pub const MARK_KEY: &str = "machinewright-mark";
+pub const MACHINE_KEY: &str = "machinewright-machine";
+pub const ATTEMPT_KEY: &str = "machinewright-attempt";

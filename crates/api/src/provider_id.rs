@@ -15,6 +15,11 @@ pub fn server_id(provider_id: &str) -> Option<&str> {
     provider_id.rsplit('/').next().filter(|id| !id.is_empty())
 }
 
+pub fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -32,7 +32,7 @@ pub use identity::{Identity, Mark};
 pub use instance::{Address, Instance, Lifecycle};
 pub use inventory::{Inventory, Listing, Sightings, Source};
 pub use nodes::{Lookup, NodeInstance, NodeRef, Nodes};
-pub use orphans::{Census, Estate, Marked};
+pub use orphans::{Estate, Marked, Sweep};
 pub use provider::{Consent, Credentials, Goal, Peers, Provider, Request, ServerRef, Wake};
 pub use providers::Providers;
 pub use slot::{Settling, Slot};

@@ -12,7 +12,7 @@ use crate::{Credentials, Mark, Result, between};
 
 /// Reads a cloud by marks, without any Machine.
 #[async_trait]
-pub trait Census: Send + Sync {
+pub trait Sweep: Send + Sync {
     /// The clouds or environments in a Secret. Empty if the Secret is not for this cloud.
     fn entries(&self, credentials: &Credentials) -> Vec<String>;
 

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::http::{Lane, Turn};
 use crate::{
-    Bootstrap, Census, CredentialsRef, Decision, Identity, Nodes, Preview, Problem, Purpose,
-    Result, Size, Validation, Vips,
+    Bootstrap, CredentialsRef, Decision, Identity, Nodes, Preview, Problem, Purpose, Result, Size,
+    Sweep, Validation, Vips,
 };
 
 /// Every `spec` is a Machine's raw `providerSpec.value`.
@@ -63,7 +63,7 @@ pub trait Provider: Send + Sync {
     ) -> Result<String>;
 
     /// How to find what has lost its Machine.
-    fn census(&self) -> &dyn Census;
+    fn sweep(&self) -> &dyn Sweep;
 
     /// `None` for a cloud whose Nodes are left to a cloud controller manager of its own.
     fn nodes(&self) -> Option<&dyn Nodes> {

@@ -1,14 +1,14 @@
 //! Marked VMs and data disks, in every project that the keys reach.
 
 use async_trait::async_trait;
-use cloud::{Census, Mark, Marked, Result};
+use cloud::{Mark, Marked, Result, Sweep};
 
 use crate::CloudStack;
 use crate::credentials::Credentials;
 use crate::provider::{Fleet, remove_vm};
 
 #[async_trait]
-impl Census for CloudStack {
+impl Sweep for CloudStack {
     fn entries(&self, credentials: &cloud::Credentials) -> Vec<String> {
         Credentials::read(credentials)
             .map(|it| it.environment_names())

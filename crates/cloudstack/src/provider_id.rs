@@ -95,7 +95,7 @@ impl FromStr for ProviderId {
             _ => (None, ""),
         };
         // CloudStack answers a malformed ID in the words that it has for a purged VM.
-        if !is_uuid(vm) {
+        if !api::provider_id::is_uuid(vm) {
             return Err(Error::invalid(format!(
                 "providerID {text:?} is none of custom-cloudstack://ENVIRONMENT/PROJECT/UUID, \
                  cloudstack:///UUID and external-cloudstack://UUID"
@@ -106,11 +106,6 @@ impl FromStr for ProviderId {
             vm: vm.to_ascii_lowercase(),
         })
     }
-}
-
-pub(crate) fn is_uuid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
 }
 
 #[cfg(test)]

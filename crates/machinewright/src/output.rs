@@ -11,7 +11,7 @@ pub(crate) enum Format {
 }
 
 /// Text comes from files, clusters and clouds, and must not steer the terminal.
-pub(crate) fn printable(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let escaped = |c: char| {
         if c.is_control() {
             c.escape_default().to_string()
@@ -29,7 +29,7 @@ pub(crate) fn table<const N: usize>(
 ) -> String {
     let mut table = Table::new();
     table.load_style(NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| escaped(&cell))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

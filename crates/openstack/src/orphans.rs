@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use async_trait::async_trait;
-use cloud::{Census, Credentials, Error, Mark, Marked, Result, unless_gone};
+use cloud::{Credentials, Error, Mark, Marked, Result, Sweep, unless_gone};
 
 use crate::OpenStack;
 use crate::client::network::Port;
@@ -17,7 +17,7 @@ const PORT: &str = "port";
 const VOLUME: &str = "volume";
 
 #[async_trait]
-impl Census for OpenStack {
+impl Sweep for OpenStack {
     fn entries(&self, credentials: &Credentials) -> Vec<String> {
         let file = credentials
             .data

@@ -51,7 +51,7 @@ impl Desk {
     }
 
     async fn run(&self, arguments: &[&str], input: &str) -> Output {
-        let mut command = command(env!("CARGO_BIN_EXE_machinewright"));
+        let mut command = command(crate::binary());
         command.args(arguments).current_dir(self.0.path());
         Output::of(command, input).await
     }

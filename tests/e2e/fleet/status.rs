@@ -8,7 +8,7 @@ async fn status_shows_the_fleet_and_follows_it(bed: &Bed) {
     let empty = bed.machinewright(&["status"]).await.success();
     assert_eq!(empty, "No MachineSets or Machines found.\n");
 
-    let mut watch = command(env!("CARGO_BIN_EXE_machinewright"));
+    let mut watch = command(crate::binary());
     watch
         .args(["status", "--watch", "-o", "json"])
         .env("KUBECONFIG", bed.kubeconfig());
@@ -59,10 +59,7 @@ async fn status_shows_the_fleet_and_follows_it(bed: &Bed) {
 
 #[test]
 fn crds_prints_the_installed_file() {
-    let printed = command(env!("CARGO_BIN_EXE_machinewright"))
-        .arg("crds")
-        .output()
-        .unwrap();
+    let printed = command(crate::binary()).arg("crds").output().unwrap();
     let installed = std::fs::read(testbed::repository().join("config/crd/crds.yaml")).unwrap();
     assert!(printed.status.success() && printed.stdout == installed);
 }

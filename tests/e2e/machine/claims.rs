@@ -96,14 +96,10 @@ async fn predecessor(bed: &Bed, short: &str, tags: &[&str], metadata: Value) -> 
     (bed.server_reaches(&id, State::Running).await, port)
 }
 
-fn cluster_tag(bed: &Bed) -> String {
-    format!("{}-{}", bed.namespace(), bed.id)
-}
-
 #[test]
 fn core_a_server_of_the_go_provider_is_adopted_and_deleted_with_its_port() {
     scenario().run(async |bed| {
-        let tags = ["cluster-api-provider-openstack", &cluster_tag(bed)];
+        let tags = ["cluster-api-provider-openstack", &bed.cluster_tag()];
         let (server, port) = predecessor(bed, "worker", &tags, json!({})).await;
         bed.hand_over(&server.id);
         bed.hand_over(&port);
@@ -159,7 +155,7 @@ fn core_f9_another_clusters_server_and_port_of_the_same_names_stay() {
 fn several_namesakes_block_the_machine_until_one_is_left() {
     scenario().run(async |bed| {
         bed.guests.set(&bed.id, Guest::Absent);
-        let tags = [&*cluster_tag(bed)];
+        let tags = [&*bed.cluster_tag()];
         let (kept, _) = predecessor(bed, "worker", &tags, json!({})).await;
         let (extra, _) = predecessor(bed, "worker", &tags, json!({})).await;
         let machine = bed.machine("worker").await;

@@ -38,10 +38,24 @@ fn core_f1_a_missing_key_pair_shows_and_leaks_no_port() {
         let spec = json!({"keyName": "nobody"});
         let machine = bed.machine("worker").provider(spec).await;
         machine.says("key").await;
-        for round in 0..5 {
-            machine.annotate("round", &round.to_string()).await;
-            assert!(bed.marked("port").await.len() <= 1);
-        }
+        assert_eq!(writes(bed), [""; 0]);
+        goes_without_trace(bed, &machine).await;
+    });
+}
+
+#[test]
+fn f1_a_key_pair_that_goes_after_its_look_up_leaks_no_port() {
+    scenario().run(async |bed| {
+        let fault = json!({"badRequest": {"code": 400, "message": "Invalid key_name provided."}});
+        let refusal = testbed::Refusal::new(400).body(fault);
+        let creates = bed.proxy.on(testbed::Call::CreateServer).refuse(refusal);
+        let machine = bed
+            .machine("worker")
+            .provider(json!({"keyName": "demo"}))
+            .await;
+        machine.says("key_name").await;
+        creates.hit(3).await;
+        assert_eq!(bed.marked("port").await.len(), 1);
         goes_without_trace(bed, &machine).await;
     });
 }

@@ -104,7 +104,9 @@ fn f19_the_internal_interface_is_used_for_every_service() {
                 .on("^[A-Z]+ /(compute|network|image|volumev3)(/|$)")
                 .refuse(503);
             write_credentials(bed, CREDENTIALS, "openstack", json!({key: "internal"})).await;
-            let (machine, _) = running(bed, "worker").await;
+            let volume = json!({"rootVolume": {"diskSize": 10}});
+            let machine = bed.machine("worker").provider(volume).await;
+            machine.running().await;
             goes_without_trace(bed, &machine).await;
             assert_eq!(public.hits(), 0);
         });

@@ -7,7 +7,7 @@ mod invalid;
 mod life;
 mod logins;
 mod outages;
-mod process;
+mod shutdown;
 
 use testbed::{Bed, Json, Object, Pattern, Server};
 

@@ -70,7 +70,11 @@ impl Run<'_> {
                 let mut servers = bed.cloud.servers().await;
                 servers.retain(|server| server.name.starts_with(&self.set.name));
                 let server = choose(servers, pick)?;
-                let machine = bed.cluster.object(Kind::MACHINE, &server.name).find().await?;
+                let machine = bed
+                    .cluster
+                    .object(Kind::MACHINE, &server.name)
+                    .find()
+                    .await?;
                 if has_unseen_disk(&machine) {
                     return None;
                 }

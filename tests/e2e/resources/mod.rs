@@ -53,11 +53,6 @@ fn root_volume() -> Value {
     json!({"diskSize": 1, "sourceUUID": "ubuntu"})
 }
 
-/// A Machine's ports and servers carry this tag.
-fn cluster_tag(bed: &Bed) -> String {
-    format!("{}-{}", bed.namespace(), bed.id)
-}
-
 #[test]
 fn core_every_attribute_reaches_the_cloud() {
     scenario().run(async |bed| {
@@ -101,7 +96,7 @@ fn core_every_attribute_reaches_the_cloud() {
             .await;
 
         let server = bed.server(&machine).await.raw;
-        let cluster = cluster_tag(bed);
+        let cluster = bed.cluster_tag();
         let tags = ["blue", "cluster-api-provider-openstack", &cluster];
         assert_eq!(server["flavor"]["original_name"], "m1.large");
         assert_eq!(server["OS-EXT-AZ:availability_zone"], "az1");

@@ -1,11 +1,11 @@
 use testbed::{Bed, Guest, Json, State, json};
 
-use super::{addresses, cluster_tag, part, texts};
+use super::{addresses, part, texts};
 use crate::scenario;
 
 /// The first port of the Machine `short`, as the Go provider makes it.
 async fn go_providers_port(bed: &Bed, short: &str) -> String {
-    let (cloud, cluster) = (bed.openstack(), cluster_tag(bed));
+    let (cloud, cluster) = (bed.openstack(), bed.cluster_tag());
     let port = json!({"port": {
         "name": bed.name(&format!("{short}-0")),
         "description": format!("Created by cluster-api-provider-openstack cluster {cluster}"),

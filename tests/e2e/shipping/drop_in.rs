@@ -101,7 +101,7 @@ fn machines_of_every_generation_are_taken_over_and_leave_nothing() {
             let port = go_port(bed, &format!("{name}{suffix}")).await;
             let server = cloud
                 .launch(
-                    json!({"name": name, "networks": [{"port": port}], "tags": [cluster_tag(bed)]}),
+                    json!({"name": name, "networks": [{"port": port}], "tags": [bed.cluster_tag()]}),
                 )
                 .await;
             bed.hand_over(&server);
@@ -135,10 +135,6 @@ fn machines_of_every_generation_are_taken_over_and_leave_nothing() {
     });
 }
 
-fn cluster_tag(bed: &Bed) -> String {
-    format!("{}-{}", bed.namespace(), bed.id)
-}
-
 async fn inherit(bed: &Bed, short: &str, spec: Value, provider: Value) -> Object {
     let machine = bed.machine(short).provider(provider);
     let machine = machine
@@ -161,7 +157,7 @@ async fn go_port(bed: &Bed, name: &str) -> String {
     cloud
         .put(
             &format!("network/ports/{id}/tags"),
-            json!({"tags": [cluster_tag(bed)]}),
+            json!({"tags": [bed.cluster_tag()]}),
         )
         .await;
     bed.hand_over(id);
@@ -182,4 +178,28 @@ async fn go_volume(bed: &Bed, machine: &str) {
             .await
             .text("/volume/id"),
     );
+}
+
+#[test]
+fn a_volume_that_was_detached_to_be_kept_outlasts_its_machine() {
+    on_openshift(async |bed| {
+        let name = bed.name("worker");
+        let port = go_port(bed, &format!("{name}-0")).await;
+        let server =
+            json!({"name": name, "networks": [{"port": port}], "tags": [bed.cluster_tag()]});
+        let server = bed.openstack().launch(server).await;
+        bed.hand_over(&server);
+        bed.server_reaches(&server, State::Running).await;
+        let spec = json!({"providerID": format!("openstack:///{server}")});
+        let volume = json!({"rootVolume": {"diskSize": 10, "sourceUUID": "ubuntu"}});
+        let machine = inherit(bed, "worker", spec, volume).await;
+        go_volume(bed, &name).await;
+
+        drop_in(bed, "MachineAPIMigration=false");
+        bed.operator.start().await;
+        machine.condition("InstanceReady", "True").await;
+        machine.remove().await;
+        let left = bed.cloud.resources().await;
+        assert_eq!(Vec::from_iter(left.iter().map(|it| it.kind)), ["volume"]);
+    });
 }

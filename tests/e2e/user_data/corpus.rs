@@ -71,7 +71,7 @@ fn json(text: &str) -> Value {
 }
 
 async fn render(file: &str) -> Output {
-    let mut render = command(env!("CARGO_BIN_EXE_machinewright"));
+    let mut render = command(crate::binary());
     render
         .args(["render", "-f"])
         .arg(shared().join("corpus/machines/dual-stack-master.yaml"));

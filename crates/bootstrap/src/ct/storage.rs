@@ -295,8 +295,7 @@ fn sectors(size: &str) -> Rule<Value> {
 }
 
 fn guid(text: &str) -> Rule<Value> {
-    let is_guid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    let is_guid = api::provider_id::is_uuid(text);
     require(is_guid || text.is_empty(), "must be a GUID").map(|()| text.into())
 }
 

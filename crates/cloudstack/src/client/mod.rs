@@ -22,7 +22,7 @@ use crate::credentials::Access;
 pub(crate) use command::Command;
 pub(crate) use jobs::Job;
 pub(crate) use vms::{Tag, Vm};
-pub(crate) use volumes::{MARK_TAG, Volume};
+pub(crate) use volumes::Volume;
 
 /// Servers allow no clock skew, and some refuse more than 15 minutes.
 const SIGNATURE_LIFE: SignedDuration = SignedDuration::from_mins(10);

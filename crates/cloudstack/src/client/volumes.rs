@@ -24,12 +24,15 @@ pub(crate) struct Volume {
     pub tags: Vec<Tag>,
 }
 
-/// The tag that holds a data disk's mark. The deploy that makes the disk can give it none.
-pub(crate) const MARK_TAG: &str = "machinewright-mark";
-
 impl Volume {
     pub(crate) fn mark(&self) -> Option<Mark> {
-        Mark::find(&self.tags.iter().find(|tag| tag.key == MARK_TAG)?.value)
+        Mark::find(
+            &self
+                .tags
+                .iter()
+                .find(|tag| tag.key == api::names::MARK_KEY)?
+                .value,
+        )
     }
 
     /// Whether the deploy of a VM of that age made it, and not a storage driver or a user later.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use api::provider_id::is_uuid;
 use async_trait::async_trait;
 use cloud::{Error, Lookup, NodeInstance, NodeRef, Nodes, Result};
 
@@ -10,7 +11,7 @@ use crate::catalog::{self, Kind};
 use crate::client::{Client, Vm};
 use crate::credentials::Credentials;
 use crate::instance::instance_type;
-use crate::provider_id::{ProviderId, is_uuid};
+use crate::provider_id::ProviderId;
 use crate::session::{Project, Session};
 
 #[async_trait]

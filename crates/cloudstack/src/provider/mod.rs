@@ -1,10 +1,10 @@
-//! Machines on CloudStack: `observe` gathers facts, `decide` chooses a step, `work` carries it out.
+//! Machines on CloudStack: `observe` gathers facts, `decide` chooses a step, `execute` sends it.
 
 mod decide;
+mod execute;
 mod fleet;
 mod observe;
 mod record;
-mod work;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cloud::http::{Metrics, Settings};
 use cloud::{
-    Bootstrap, Census, Credentials, CredentialsRef, Decision, Error, Identity, Inventory, Nodes,
-    Preview, Problem, Provider, Request, Result, ServerRef, Size, Timing, Validation, Vips,
+    Bootstrap, Credentials, CredentialsRef, Decision, Error, Identity, Inventory, Nodes, Preview,
+    Problem, Provider, Request, Result, ServerRef, Size, Sweep, Timing, Validation, Vips,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -21,8 +21,8 @@ use serde_json::Value;
 use crate::plan::Plan;
 use crate::session::{Project, Sessions};
 use crate::spec::{KIND, Spec, name_problem};
+pub(crate) use execute::remove_vm;
 pub(crate) use fleet::Fleet;
-pub(crate) use work::remove_vm;
 
 /// The most that any release takes. The setting `vm.userdata.max.length` is often lower.
 const MAX_ENCODED_USER_DATA: usize = (1 << 20) - 1;
@@ -175,7 +175,7 @@ impl Provider for CloudStack {
         ))
     }
 
-    fn census(&self) -> &dyn Census {
+    fn sweep(&self) -> &dyn Sweep {
         self
     }
 

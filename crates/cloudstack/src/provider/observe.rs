@@ -9,8 +9,8 @@ use cloud::{
 };
 
 use super::decide::{Facts, Step, decide};
+use super::execute::{Doer, Task};
 use super::record::Record;
-use super::work::{Doer, Task};
 use super::{CloudStack, Fleet};
 use crate::client::Job;
 use crate::instance::tag_text;

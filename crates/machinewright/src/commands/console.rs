@@ -11,7 +11,7 @@ use operator::runtime::Error;
 
 use super::{Outcome, WrongUsage};
 use crate::kube_flags::ClusterFlags;
-use crate::output::printable;
+use crate::output::escaped;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -67,7 +67,7 @@ fn harmless(log: &str) -> String {
     let line = |line: &str| {
         line.trim_end_matches('\r')
             .split('\t')
-            .map(printable)
+            .map(escaped)
             .collect::<Vec<_>>()
             .join("\t")
             + "\n"

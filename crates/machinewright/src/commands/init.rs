@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Outcome;
 use crate::kube_flags::namespace_name;
 use crate::local_credentials::OpenStackFile;
-use crate::output::printable;
+use crate::output::escaped;
 
 const ALTERNATIVES_SHOWN: usize = 8;
 
@@ -111,7 +111,7 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
     for warning in preview.map_err(Problem::summarize)?.warnings {
         eprintln!(
             "warning: {}",
-            printable(&cloud::Error::from(warning).to_string())
+            escaped(&cloud::Error::from(warning).to_string())
         );
     }
     manifests.push(args.machine_set(&spec));
@@ -128,7 +128,7 @@ fn choose<'a>(
     match (given, offered) {
         (Some(given), _) => Ok(given),
         (None, [first, rest @ ..]) => {
-            eprintln!("--{flag}: chose {}{}", printable(first), others(rest));
+            eprintln!("--{flag}: chose {}{}", escaped(first), others(rest));
             Ok(first)
         }
         (None, []) => {
@@ -148,7 +148,7 @@ fn others(names: &[String]) -> String {
     };
     format!(
         " (there is also {}{more})",
-        printable(&names.iter().take(ALTERNATIVES_SHOWN).join(", "))
+        escaped(&names.iter().take(ALTERNATIVES_SHOWN).join(", "))
     )
 }
 

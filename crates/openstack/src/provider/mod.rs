@@ -300,7 +300,7 @@ impl Provider for OpenStack {
         })
     }
 
-    fn census(&self) -> &dyn cloud::Census {
+    fn sweep(&self) -> &dyn cloud::Sweep {
         self
     }
 

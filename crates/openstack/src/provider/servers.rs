@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use api::names::{ATTEMPT_KEY, MACHINE_KEY, MARK_KEY};
 use async_trait::async_trait;
 use cloud::http::printable;
 use cloud::{
@@ -15,9 +16,6 @@ use jiff::Timestamp;
 use crate::client::Session;
 use crate::client::compute::{self, Server, ServerList};
 
-const MARK_KEY: &str = "machinewright-mark";
-const MACHINE_KEY: &str = "machinewright-machine";
-pub(super) const ATTEMPT_KEY: &str = "machinewright-attempt";
 const OPENSHIFT_CLUSTER_KEY: &str = "openshiftClusterID";
 
 /// Nova stamps a change before it commits it, and its hosts' clocks differ.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use api::provider_id::is_uuid;
 use cloud::{Class, Error, Result};
 use tokio::time::Instant;
 
@@ -110,10 +111,6 @@ pub(super) async fn image(lookup: Lookup<'_>, spec: &Spec) -> Resolved<Image> {
         .map(|image| &*image.name)
         .filter(|name| *name != wanted);
     Err(choose::unknown(Class::Invalid, "image", wanted, others)).at(path)
-}
-
-fn is_uuid(text: &str) -> bool {
-    text.len() == 36 && text.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }
 
 async fn zone(lookup: Lookup<'_>, wanted: &Located<'_>) -> Resolved<()> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
+use api::names::{ATTEMPT_KEY, MACHINE_KEY, MARK_KEY};
 use cloud::{Problem, Validation};
 use serde_json::Value;
 
@@ -12,11 +13,7 @@ use super::tags::MAX_SERVER_TAGS;
 use super::{Boot, Fallback, Network, Port, Spec};
 
 const MAX_WEIGHT: u16 = 256;
-const RESERVED_METADATA_KEYS: [&str; 3] = [
-    "machinewright-attempt",
-    "machinewright-mark",
-    "machinewright-machine",
-];
+const RESERVED_METADATA_KEYS: [&str; 3] = [ATTEMPT_KEY, MARK_KEY, MACHINE_KEY];
 
 /// Decodes a spec, and reports all that is wrong with it at once.
 pub fn validate(value: &Value) -> Validation {

@@ -94,9 +94,7 @@ pub(super) fn decide(facts: &Facts, now: Timestamp) -> Step {
     let started = started(node).filter(|started| *started >= deleted);
     if let Some(started) = started
         && let Ok(Some(limit)) = timeout(machine)
-        && started
-            .checked_add(limit)
-            .is_ok_and(|deadline| deadline <= now)
+        && cloud::after(started, limit) <= now
     {
         let remaining = machine
             .condition(DRAINED)

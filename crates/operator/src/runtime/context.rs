@@ -7,18 +7,18 @@ use cloud::Providers;
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
-use k8s_openapi::api::core::v1::{Namespace, Node};
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1::Node;
 use kube::core::DeserializeGuard;
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, Resource};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::installation::installation;
 use super::leader::Leadership;
 use super::store::WithoutCrd;
-use super::{Controller, Error, Events, Key, Kind, Metrics, Result, Secrets, Settings, Store};
+use super::{Controller, Events, Key, Kind, Metrics, Result, Secrets, Settings, Store};
 use crate::credentials::ClusterCa;
 
 /// Every store has been filled before a controller sees this.
@@ -128,35 +128,9 @@ impl Context {
     }
 
     /// For writes to a cloud, which may wait in its limiter for longer than the lease lasts.
-    pub async fn while_leading<T>(&self, work: impl Future<Output = T>) -> super::Result<T> {
+    pub async fn while_leading<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.leadership.fence(work).await
     }
-}
-
-/// [`Context::installation`], for a command.
-pub async fn fetch_installation(client: &Client) -> Result<String> {
-    let found = Api::<Infrastructure>::all(client.clone())
-        .list(&ListParams::default())
-        .await;
-    let infrastructures = match found.map_err(Error::from) {
-        Err(error) if error.is_not_found() => Vec::new(),
-        found => found?.items,
-    };
-    let own = infrastructures
-        .iter()
-        .find(|it| it.name_any() == Infrastructure::NAME);
-    installation(client, own).await
-}
-
-async fn installation(client: &Client, infrastructure: Option<&Infrastructure>) -> Result<String> {
-    let uid = match infrastructure {
-        Some(infrastructure) => infrastructure.uid(),
-        None => Api::<Namespace>::all(client.clone())
-            .get("kube-system")
-            .await?
-            .uid(),
-    };
-    Ok(uid.unwrap_or_default())
 }
 
 struct Watches<'a> {

@@ -95,13 +95,6 @@ impl OpenStack {
         self.cloud().cinder.add_type(name, multiattach)
     }
 
-    pub fn add_key_pair(&self, user: &str, name: &str) -> Result<(), Rejected> {
-        let mut cloud = self.cloud();
-        let owner = cloud.keystone.member_of(user)?.user;
-        cloud.nova.key_pairs.insert((owner, name.to_owned()));
-        Ok(())
-    }
-
     pub fn add_network(&self, project: &str, document: Value) -> Result<String, Rejected> {
         self.add_to_neutron(Kind::Network, project, &document)
     }
@@ -161,11 +154,6 @@ impl OpenStack {
         let keystone = &mut self.cloud().keystone;
         let owner = keystone.member_of(user)?;
         Ok(keystone.add_credential(owner, name, secret))
-    }
-
-    /// Deletes an application credential, which ends its tokens. The seeded one is named `lab`.
-    pub fn revoke_application_credential(&self, name_or_id: &str) {
-        self.cloud().keystone.revoke_credential(name_or_id);
     }
 
     /// Lets the user `trustee` act in `project`, by logging in with the returned trust as scope.

@@ -78,6 +78,11 @@ impl Bed {
         self.cluster.namespace()
     }
 
+    /// The tag that this cluster has on its OpenStack resources.
+    pub fn cluster_tag(&self) -> String {
+        format!("{}-{}", self.namespace(), self.id)
+    }
+
     /// The proxy between [`Self::operator`] and the API server.
     pub fn api(&self) -> &Proxy {
         self.api.as_ref().expect("a scenario with `api_proxy()`")

@@ -2,7 +2,7 @@ use cloud::{Consent, Identity, Peers, Scope, Timing};
 use jiff::Timestamp;
 
 use super::*;
-use crate::client::{MARK_TAG, Tag};
+use crate::client::Tag;
 use crate::provider::record::Chore;
 
 const NOW: Timestamp = Timestamp::constant(1000, 0);
@@ -251,7 +251,7 @@ fn only_the_disk_that_came_with_the_vm_is_claimed() {
     };
     assert_eq!(adopted(disks).disk_id(), None);
     let tags = vec![Tag {
-        key: MARK_TAG.into(),
+        key: api::names::MARK_KEY.into(),
         value: me().mark().to_string(),
     }];
     assert_eq!(

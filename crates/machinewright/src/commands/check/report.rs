@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::manifest::Object;
-use crate::output::printable;
+use crate::output::escaped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -104,7 +104,7 @@ impl Report {
     }
 
     pub(super) fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut line = |text: String| writeln!(out, "{}", printable(&text));
+        let mut line = |text: String| writeln!(out, "{}", escaped(&text));
         for plan in &self.plans {
             line(format!(
                 "{}: {}, each with",

@@ -14,7 +14,7 @@ use serde_json::json;
 use self::survey::Surveyor;
 use super::Outcome;
 use crate::kube_flags::ClusterFlags;
-use crate::output::{Format, age, printable, table};
+use crate::output::{Format, age, escaped, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -55,7 +55,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     let surveyor = Surveyor::new(&args).await?;
     let survey = surveyor.survey().await?;
     for problem in &survey.problems {
-        eprintln!("warning: {}", printable(problem));
+        eprintln!("warning: {}", escaped(problem));
     }
     match args.output {
         Format::Json => writeln!(stdout(), "{:#}", as_json(&survey.orphans))?,
@@ -128,7 +128,7 @@ async fn delete(surveyor: &Surveyor, mut left: Vec<Marked>, args: &Args) -> anyh
     let say = |resource: &Marked, what: &str| {
         eprintln!(
             "{}",
-            printable(&format!(
+            escaped(&format!(
                 "{} {} ({}): {what}",
                 resource.kind, resource.name, resource.id
             ))

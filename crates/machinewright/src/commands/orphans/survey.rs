@@ -77,8 +77,8 @@ impl Surveyor {
     pub(super) async fn survey(&self) -> anyhow::Result<Survey> {
         let (mut marked, mut problems, mut read) = (Vec::new(), Vec::new(), HashSet::new());
         for (index, (account, credentials)) in self.accounts.iter().enumerate() {
-            let census = account.provider.census();
-            match async { census.marked(&credentials.clone()?).await }.await {
+            let sweep = account.provider.sweep();
+            match async { sweep.marked(&credentials.clone()?).await }.await {
                 Ok(found) => {
                     for resource in &found {
                         self.homes
@@ -122,7 +122,7 @@ impl Surveyor {
             home.ok_or_else(|| cloud::Error::transient("no account has shown it"))?;
         account
             .provider
-            .census()
+            .sweep()
             .discard(&credentials.clone()?, resource)
             .await
     }
@@ -186,7 +186,7 @@ async fn in_secret(
     let credentials = operator::fetch_credentials(client, &location(String::new())).await?;
     let mut accounts = Vec::new();
     for provider in providers.iter() {
-        let entries = provider.census().entries(&credentials).into_iter();
+        let entries = provider.sweep().entries(&credentials).into_iter();
         accounts.extend(
             entries
                 .filter(|entry| only.is_none_or(|only| only == entry))

@@ -23,7 +23,7 @@ use operator::runtime::{Error, Kind, positive_duration};
 use self::report::Report;
 use super::Outcome;
 use crate::kube_flags::{ClusterFlags, within};
-use crate::output::{Format, printable};
+use crate::output::{Format, escaped};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -111,7 +111,7 @@ fn warn<K: Kind>(problem: impl ToString) {
     eprintln!(
         "warning: {}: {}",
         K::plural(&()),
-        printable(&problem.to_string())
+        escaped(&problem.to_string())
     );
 }
 

@@ -26,6 +26,7 @@ pub mod code {
     /// The server's state does not allow this now.
     pub const SERVER_STATE: &str = "InstanceInvalidState";
     /// An `If-Match` did not hold.
+    #[cfg(test)]
     pub const STALE_REVISION: &str = "RevisionNumberConstraintFailed";
     pub const BALANCER_BUSY: &str = "ImmutableObject";
     pub const DUPLICATE_MEMBER: &str = "DuplicateMemberEntry";

@@ -1,5 +1,6 @@
 //! From nothing to a server: ports, trunks and volumes first, then one numbered attempt.
 
+use api::names::ATTEMPT_KEY;
 use cloud::{Class, Error, Failure, Note, Purpose, Reason, State, Wait};
 
 use super::{Decider, Step, Stop, ask};
@@ -10,7 +11,7 @@ use crate::provider::effect::{Effect, NewPart};
 use crate::provider::facts::{Found, Holder, Question, VolumeState};
 use crate::provider::quota::Need;
 use crate::provider::record::{Kind, Part};
-use crate::provider::servers::{ATTEMPT_KEY, mark_metadata};
+use crate::provider::servers::mark_metadata;
 use crate::resolve::{Disk, Group, Plan};
 
 impl<'a> Decider<'a> {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::decide::Step;
 use super::record::{Chore, Record};
-use crate::client::{Client, MARK_TAG, Vm, Volume};
+use crate::client::{Client, Vm, Volume};
 use crate::plan::Plan;
 use crate::session::{Project, Session};
 
@@ -45,7 +45,11 @@ impl Work for Task {
                 job.map(|job| doer.follow(job))
             }
             Step::TagDisk(disk) => {
-                let tags = [(MARK_TAG.into(), doer.identity.mark().to_string())].into();
+                let tags = [(
+                    api::names::MARK_KEY.into(),
+                    doer.identity.mark().to_string(),
+                )]
+                .into();
                 let job = doer.project.client.tag("Volume", &disk, &tags).await;
                 job.map(|job| doer.follow(job))
             }
