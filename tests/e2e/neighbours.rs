@@ -77,10 +77,10 @@ fn two_operators_split_by_namespace_share_a_project() {
             secret["metadata"] = json!({"name": name});
             there.create(secret).await;
         }
-        let administrator = bed.kubeconfig().display().to_string();
-        bed.operator.flag("--kubeconfig", &administrator);
-        bed.operator.flag("--namespace", &namespace);
-        bed.replica().await;
+        let neighbour = bed.replica().await;
+        neighbour.flag("--kubeconfig", &bed.kubeconfig().display().to_string());
+        neighbour.flag("--namespace", &namespace);
+        neighbour.restart().await;
 
         // The same cluster label, and names that start alike.
         let first = bed.machine_set("workers", 3).await;

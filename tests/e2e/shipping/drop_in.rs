@@ -90,6 +90,7 @@ async fn allow_authority(bed: &Bed) {
 fn machines_of_every_generation_are_taken_over_and_leave_nothing() {
     on_openshift(async |bed| {
         let cloud = bed.openstack();
+        let before = bed.cloud.resources().await;
         let subnet = cloud.id_of("network/subnets", "machines-v4").await;
         let mut machines = Vec::new();
         for (short, suffix) in [
@@ -131,7 +132,7 @@ fn machines_of_every_generation_are_taken_over_and_leave_nothing() {
         assert_eq!(bed.proxy.count(Call::CreateServer), 1);
         assert_eq!(bed.proxy.count("^POST .*/(ports|volumes)$"), 0);
         futures::future::join_all(machines.iter().map(Object::remove)).await;
-        assert_eq!(bed.cloud.resources().await, []);
+        assert_eq!(bed.cloud.resources().await, before);
     });
 }
 
@@ -183,6 +184,7 @@ async fn go_volume(bed: &Bed, machine: &str) {
 #[test]
 fn a_volume_that_was_detached_to_be_kept_outlasts_its_machine() {
     on_openshift(async |bed| {
+        let before = bed.cloud.resources().await;
         let name = bed.name("worker");
         let port = go_port(bed, &format!("{name}-0")).await;
         let server =
@@ -199,7 +201,8 @@ fn a_volume_that_was_detached_to_be_kept_outlasts_its_machine() {
         bed.operator.start().await;
         machine.condition("InstanceReady", "True").await;
         machine.remove().await;
-        let left = bed.cloud.resources().await;
+        let mut left = bed.cloud.resources().await;
+        left.retain(|it| !before.contains(it));
         assert_eq!(Vec::from_iter(left.iter().map(|it| it.kind)), ["volume"]);
     });
 }

@@ -15,6 +15,7 @@ fn the_go_provider_hands_over_and_takes_back() {
     scenario
         .infrastructure(json!({"platformStatus": platform}))
         .run(async |bed| {
+            let before = bed.cloud.resources().await;
             let _sets = peer(
                 bed,
                 "machineset",
@@ -65,7 +66,7 @@ fn the_go_provider_hands_over_and_takes_back() {
             assert_eq!(bed.proxy.count(Call::CreateServer), 5);
             set.scale(0).await;
             set.runs(0).await;
-            assert_eq!(bed.cloud.resources().await, []);
+            assert_eq!(bed.cloud.resources().await, before);
         });
 }
 
