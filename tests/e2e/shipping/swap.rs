@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use testbed::{Bed, Call, Json, Process, Value, command, json};
+use testbed::{Bed, Call, Json, Kind, Process, Value, command, json, until};
 
 use super::{drop_in, with_openshifts_rights};
 use crate::scenario;
+
+const NO_LISTENERS: [&str; 2] = ["--health-addr=0", "--metrics-bind-address=0"];
 
 #[test]
 #[ignore = "needs MACHINEWRIGHT_PEERS: make test-swap"]
@@ -16,25 +18,16 @@ fn the_go_provider_hands_over_and_takes_back() {
         .infrastructure(json!({"platformStatus": platform}))
         .run(async |bed| {
             let before = bed.cloud.resources().await;
-            let _sets = peer(
-                bed,
-                "machineset",
-                &[
-                    "--webhook-enabled=false",
-                    "--health-addr=0",
-                    "--metrics-bind-address=0",
-                ],
-            );
-            let _links = peer(bed, "nodelink-controller", &[]);
-            let go_provider = || {
-                peer(
-                    bed,
-                    "machine-controller-manager",
-                    &["--health-addr=0", "--metrics-bind-address=0"],
-                )
-            };
+            let infrastructure = Kind("config.openshift.io/v1", "Infrastructure");
+            let infrastructure = bed.cluster.object(infrastructure, "cluster");
+            let name = json!({"infrastructureName": bed.id});
+            infrastructure.patch_status(name).await;
+            let no_webhook = [&NO_LISTENERS[..], &["--webhook-enabled=false"]].concat();
+            let _sets = Peer::start(bed, "machineset", &no_webhook).await;
+            let _links = Peer::start(bed, "nodelink-controller", &[]).await;
+            let go_provider = || Peer::start(bed, "machine-controller-manager", &NO_LISTENERS);
 
-            let theirs = go_provider();
+            let theirs = go_provider().await;
             let secret = json!({"name": testbed::CREDENTIALS, "namespace": bed.namespace()});
             let set = bed
                 .machine_set("pool", 2)
@@ -46,7 +39,7 @@ fn the_go_provider_hands_over_and_takes_back() {
             drop_in(bed, "MachineAPIMigration=false");
             bed.operator.start().await;
             let marks = async || bed.marked("server").await.len() == 2;
-            testbed::until("both servers are taken over", marks).await;
+            until("both servers are taken over", marks).await;
             assert_eq!(provider_ids(&set.runs(2).await), first);
             assert_eq!(bed.proxy.count(Call::CreateServer), 2);
 
@@ -59,7 +52,7 @@ fn the_go_provider_hands_over_and_takes_back() {
             assert_eq!(kept.iter().filter(|id| first.contains(id)).count(), 1);
             assert!(bed.operator.stop().await.success());
 
-            let _theirs = go_provider();
+            let _theirs = go_provider().await;
             set.scale(4).await;
             let all = provider_ids(&set.runs(4).await);
             assert!(kept.iter().all(|id| all.contains(id)));
@@ -70,13 +63,33 @@ fn the_go_provider_hands_over_and_takes_back() {
         });
 }
 
-fn peer(bed: &Bed, name: &str, flags: &[&str]) -> Process {
-    let directory = std::env::var_os("MACHINEWRIGHT_PEERS").expect("MACHINEWRIGHT_PEERS is set");
-    let mut peer = command(PathBuf::from(directory).join(name));
-    peer.env("KUBECONFIG", bed.kubeconfig())
-        .args(["--namespace", bed.namespace()])
-        .args(flags);
-    Process::spawn(&mut peer, bed.file(&format!("{name}.log"), "").into())
+/// One of OpenShift's programs. A failing test prints its log.
+struct Peer(Process);
+
+impl Peer {
+    async fn start(bed: &Bed, name: &str, flags: &[&str]) -> Self {
+        let directory =
+            std::env::var_os("MACHINEWRIGHT_PEERS").expect("MACHINEWRIGHT_PEERS is set");
+        let mut program = command(PathBuf::from(directory).join(name));
+        program.env("KUBECONFIG", bed.kubeconfig());
+        program.args(["--namespace", bed.namespace()]).args(flags);
+        let log = bed.file(&format!("{name}.log"), "");
+        let mut peer = Self(Process::spawn(&mut program, log.into()));
+        until(&format!("{name} has started"), async || {
+            assert_eq!(peer.0.exit_status(), None, "{name} ended");
+            peer.0.log().contains("Starting workers")
+        })
+        .await;
+        peer
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- Peer log\n{}", self.0.log());
+        }
+    }
 }
 
 fn provider_ids(machines: &[Value]) -> Vec<String> {

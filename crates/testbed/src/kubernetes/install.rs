@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Cluster, Kind, unless};
+use super::{Cluster, Kind, Object, unless};
 use crate::{Json, until};
 
 pub(crate) async fn crds(cluster: &Cluster, crds: Vec<Value>) {
@@ -18,18 +18,26 @@ pub(crate) async fn crds(cluster: &Cluster, crds: Vec<Value>) {
 
 /// Creates Infrastructure `cluster`, under a CRD that takes any fields unless one is there.
 pub(crate) async fn infrastructure(cluster: &Cluster, status: Value) {
-    let name = "infrastructures.config.openshift.io";
-    let kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    if cluster.object(kind, name).find().await.is_none() {
+    let infrastructure = setting(cluster, "Infrastructure", "infrastructures").await;
+    infrastructure.patch_status(status).await;
+    // OpenShift's MachineSet controller does not start without it.
+    setting(cluster, "DNS", "dnses").await;
+}
+
+/// One of OpenShift's cluster-wide settings, empty.
+async fn setting(cluster: &Cluster, kind: &str, plural: &str) -> Object {
+    let name = format!("{plural}.config.openshift.io");
+    let definition = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    if cluster.object(definition, &name).find().await.is_none() {
         let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let crd = json!({
-            "apiVersion": kind.0,
-            "kind": kind.1,
+            "apiVersion": definition.0,
+            "kind": definition.1,
             "metadata": {"name": name},
             "spec": {
                 "group": "config.openshift.io",
                 "scope": "Cluster",
-                "names": {"kind": "Infrastructure", "plural": "infrastructures"},
+                "names": {"kind": kind, "plural": plural},
                 "versions": [{
                     "name": "v1",
                     "served": true,
@@ -43,11 +51,11 @@ pub(crate) async fn infrastructure(cluster: &Cluster, status: Value) {
     }
     let object = cluster.create(json!({
         "apiVersion": "config.openshift.io/v1",
-        "kind": "Infrastructure",
+        "kind": kind,
         "metadata": {"name": "cluster"},
         "spec": {},
     }));
-    object.await.patch_status(status).await;
+    object.await
 }
 
 /// Applies RBAC manifests, with whatever belongs to the namespace `home` moved to the client's.

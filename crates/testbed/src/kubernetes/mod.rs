@@ -39,6 +39,7 @@ impl Kind<'_> {
                 | "ClusterRole"
                 | "ClusterRoleBinding"
                 | "CustomResourceDefinition"
+                | "DNS"
                 | "Infrastructure"
                 | "Namespace"
                 | "Node"
