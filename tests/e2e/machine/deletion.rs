@@ -10,6 +10,7 @@ use crate::scenario;
 on_every_cloud!(
     core_a_booting_machine_is_deleted,
     a_create_in_flight_is_awaited_and_undone,
+    a_node_that_joined_unnoticed_goes_with_its_machine,
     a_machine_that_never_reached_the_cloud_goes_during_an_outage,
     hooks_hold_the_server,
     a_machine_is_deleted_after_a_crash_at_each_write,
@@ -35,6 +36,19 @@ async fn a_create_in_flight_is_awaited_and_undone(bed: &Bed) {
     held.lift();
     bed.proxy.sees(1, Call::DeleteServer).await;
 
+    goes_without_trace(bed, &machine).await;
+}
+
+async fn a_node_that_joined_unnoticed_goes_with_its_machine(bed: &Bed) {
+    bed.proxy.boot_time(Duration::MAX);
+    let machine = bed.machine("worker").await;
+    machine.waits_for("Booting").await;
+    bed.operator.kill();
+    bed.proxy.boot_time(Duration::ZERO);
+    bed.node(&machine).condition("Ready", "True").await;
+
+    machine.delete().await;
+    bed.operator.start().await;
     goes_without_trace(bed, &machine).await;
 }
 

@@ -30,6 +30,9 @@ pub struct Tenure {
     pub provisioned: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     deletion: Option<course::Deletion>,
+    /// The last server that went before its boot was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forfeited: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +105,11 @@ impl Tenure {
     /// The ID to look for.
     pub fn sought_id<'a>(&'a self, claim: &Claim<'a>) -> Option<&'a str> {
         self.server.id.as_deref().or(claim.claimed_id)
+    }
+
+    /// The server that the Machine had last. A Node may have registered for it unnoticed.
+    pub fn last_id<'a>(&'a self, claim: &Claim<'a>) -> Option<&'a str> {
+        self.sought_id(claim).or(self.forfeited.as_deref())
     }
 
     /// Whether the verdict depends on a fresh list of the servers that have the Machine's name.
@@ -227,6 +235,7 @@ impl Tenure {
         }
         self.server.clear();
         self.deletion = None;
+        self.forfeited = Some(id.to_owned());
         Standing::Forfeited
     }
 

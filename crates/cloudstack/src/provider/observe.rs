@@ -93,7 +93,7 @@ impl CloudStack {
         // At the end it leads to a Node that registered before the boot was seen.
         if (record.tenure.provisioned && report.server.is_some()) || report.state == State::Removed
         {
-            report.provider_id = record.tenure.sought_id(&claim).map(|vm| match claimed {
+            report.provider_id = record.tenure.last_id(&claim).map(|vm| match claimed {
                 // The form that the Machine has stays, whatever the credentials say now.
                 Some(text) if claim.claimed_id == Some(vm) => text.into(),
                 _ => project.provider_id(vm),

@@ -226,7 +226,7 @@ impl Decider<'_> {
     }
 
     fn provider_id(&self) -> Option<String> {
-        let id = self.out.record.tenure.sought_id(self.claim)?;
+        let id = self.out.record.tenure.last_id(self.claim)?;
         Some(api::provider_id::format(super::SCHEME, id))
     }
 }

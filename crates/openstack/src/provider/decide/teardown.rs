@@ -74,7 +74,8 @@ impl<'a> Decider<'a> {
             }
         }
         // Volumes go with their server. One that has outlasted it was detached to be kept.
-        if self.provider_id().is_some() || self.out.record.has_gathered_volumes {
+        let had_server = self.out.record.tenure.sought_id(self.claim).is_some();
+        if had_server || self.out.record.has_gathered_volumes {
             return Ok(());
         }
         for volume in ask(&self.facts.volumes_left, || Question::VolumesLeft)? {
