@@ -221,7 +221,8 @@ fn crash(lives: &[Life], default: &str) {
         .collect();
 
     let skipped = AtomicUsize::new(0);
-    let command = |point: &Point| format!("make chaos POINT={}", point.name());
+    let target = testbed::lab().map_or("chaos", |_| "chaos-openstack");
+    let command = |point: &Point| format!("make {target} POINT={}", point.name());
     side_by_side(&points, command, |point| {
         if !(0..3).any(|_| point.run()) {
             assert!(

@@ -33,7 +33,9 @@ impl Life {
     pub(super) async fn begin(self, bed: &Bed) -> Object {
         bed.guests.set(&bed.id, Guest::Absent);
         if self.shape == Shape::Plain {
-            return bed.machine("worker").await;
+            // A real scheduler would choose differently from run to run.
+            let zone = json!({"availabilityZone": "az1"});
+            return bed.machine("worker").provider(zone).await;
         }
         bed.secret(USER_DATA, json!({"userData": "#{{ .Token }}"}))
             .await;
