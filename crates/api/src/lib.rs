@@ -26,7 +26,7 @@ pub use health_check::{
 pub use infrastructure::Infrastructure;
 pub use machine::{
     LastOperation, LifecycleHook, LifecycleHooks, Machine, MachineSpec, MachineStatus, Metadata,
-    Phase, ProviderSpec,
+    Phase, ProviderSpec, controller_of,
 };
 pub use machine_set::{
     DeletePolicy, InvalidSet, MachineSet, MachineSetSpec, MachineSetStatus, MachineTemplate,

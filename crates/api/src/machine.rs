@@ -252,10 +252,14 @@ impl Machine {
 
     /// The owner that manages this Machine, normally a MachineSet.
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.owner_references()
-            .iter()
-            .find(|owner| owner.controller == Some(true))
+        controller_of(self)
     }
+}
+
+/// The one owner that manages an object.
+pub fn controller_of(object: &impl ResourceExt) -> Option<&OwnerReference> {
+    let mut owners = object.owner_references().iter();
+    owners.find(|owner| owner.controller == Some(true))
 }
 
 fn non_empty(text: Option<&String>) -> Option<&str> {

@@ -7,7 +7,6 @@ use api::{Condition, Severity};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
 use crate::runtime::{Error, Key, Result};
@@ -46,7 +45,7 @@ impl Scene {
         let finished = matches!(phase, Some("Succeeded" | "Failed"));
         let daemon = daemon_set(pod).is_some_and(|key| self.daemon_sets.contains(&key));
         // Its controller puts it here in spite of the cordon, and would do so for ever.
-        let returned = controller(pod).is_some()
+        let returned = api::controller_of(pod).is_some()
             && meta
                 .creation_timestamp
                 .as_ref()
@@ -77,14 +76,8 @@ impl Scene {
     }
 }
 
-fn controller(pod: &Pod) -> Option<&OwnerReference> {
-    pod.owner_references()
-        .iter()
-        .find(|owner| owner.controller == Some(true))
-}
-
 pub(super) fn daemon_set(pod: &Pod) -> Option<Key> {
-    let owner = controller(pod)
+    let owner = api::controller_of(pod)
         .filter(|owner| owner.kind == "DaemonSet" && owner.api_version == "apps/v1")?;
     Some(Key::new(pod.namespace()?, &owner.name))
 }
