@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use testbed::{Bed, Call, Json, Kind, Process, Value, command, json, until};
+use testbed::{Bed, Call, Json, Peer, Value, json, until};
 
 use super::{drop_in, with_openshifts_rights};
 use crate::scenario;
-
-const NO_LISTENERS: [&str; 2] = ["--health-addr=0", "--metrics-bind-address=0"];
 
 #[test]
 #[ignore = "needs MACHINEWRIGHT_PEERS: make test-swap"]
@@ -18,14 +16,10 @@ fn the_go_provider_hands_over_and_takes_back() {
         .infrastructure(json!({"platformStatus": platform}))
         .run(async |bed| {
             let before = bed.cloud.resources().await;
-            let infrastructure = Kind("config.openshift.io/v1", "Infrastructure");
-            let infrastructure = bed.cluster.object(infrastructure, "cluster");
-            let name = json!({"infrastructureName": bed.id});
-            infrastructure.patch_status(name).await;
-            let no_webhook = [&NO_LISTENERS[..], &["--webhook-enabled=false"]].concat();
-            let _sets = Peer::start(bed, "machineset", &no_webhook).await;
-            let _links = Peer::start(bed, "nodelink-controller", &[]).await;
-            let go_provider = || Peer::start(bed, "machine-controller-manager", &NO_LISTENERS);
+            let no_webhook = [&Peer::NO_LISTENERS[..], &["--webhook-enabled=false"]].concat();
+            let _sets = peer(bed, "machineset", &no_webhook).await;
+            let _links = peer(bed, "nodelink-controller", &[]).await;
+            let go_provider = || peer(bed, "machine-controller-manager", &Peer::NO_LISTENERS);
 
             let theirs = go_provider().await;
             let secret = json!({"name": testbed::CREDENTIALS, "namespace": bed.namespace()});
@@ -63,33 +57,9 @@ fn the_go_provider_hands_over_and_takes_back() {
         });
 }
 
-/// One of OpenShift's programs. A failing test prints its log.
-struct Peer(Process);
-
-impl Peer {
-    async fn start(bed: &Bed, name: &str, flags: &[&str]) -> Self {
-        let directory =
-            std::env::var_os("MACHINEWRIGHT_PEERS").expect("MACHINEWRIGHT_PEERS is set");
-        let mut program = command(PathBuf::from(directory).join(name));
-        program.env("KUBECONFIG", bed.kubeconfig());
-        program.args(["--namespace", bed.namespace()]).args(flags);
-        let log = bed.file(&format!("{name}.log"), "");
-        let mut peer = Self(Process::spawn(&mut program, log.into()));
-        until(&format!("{name} has started"), async || {
-            assert_eq!(peer.0.exit_status(), None, "{name} ended");
-            peer.0.log().contains("Starting workers")
-        })
-        .await;
-        peer
-    }
-}
-
-impl Drop for Peer {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("--- Peer log\n{}", self.0.log());
-        }
-    }
+async fn peer(bed: &Bed, name: &str, flags: &[&str]) -> Peer {
+    let directory = std::env::var_os("MACHINEWRIGHT_PEERS").expect("MACHINEWRIGHT_PEERS is set");
+    Peer::start(bed, &PathBuf::from(directory).join(name), flags).await
 }
 
 fn provider_ids(machines: &[Value]) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use testbed::{Bed, Call, Json, Kind, Pattern, Process, command, eventually, json, until};
+use testbed::{Bed, Call, Json, Pattern, Peer, eventually, json, until};
 use tokio::time::sleep;
 
 use crate::meters::{cpu_time, kubernetes_writes, peak_mib};
@@ -52,20 +52,7 @@ pub(crate) async fn machinewright(bed: &Bed, work: Work, rests: bool, run: &mut 
 
 /// A peer has no controller for sets or Nodes, so it gets bare Machines, and no Node joins.
 pub(crate) async fn peer(bed: &Bed, work: Work, program: &Path, run: &mut Run) {
-    let infrastructure = Kind("config.openshift.io/v1", "Infrastructure");
-    let infrastructure = bed.cluster.object(infrastructure, "cluster");
-    let name = json!({"infrastructureName": bed.id});
-    infrastructure.patch_status(name).await;
-    let mut command = command(program);
-    command.env("KUBECONFIG", bed.kubeconfig());
-    command.args(["--namespace", bed.namespace()]);
-    command.args(["--health-addr=0", "--metrics-bind-address=0"]);
-    let mut process = Process::spawn(&mut command, bed.file("peer.log", "").into());
-    until("the peer has started", async || {
-        assert_eq!(process.exit_status(), None, "{}", process.log());
-        process.log().contains("Starting workers")
-    })
-    .await;
+    let peer = Peer::start(bed, program, &Peer::NO_LISTENERS).await;
 
     let timeline = Timeline::follow(bed, Nodes::StayAway);
     let began = Instant::now();
@@ -74,14 +61,14 @@ pub(crate) async fn peer(bed: &Bed, work: Work, program: &Path, run: &mut Run) {
         machines.push(bed.machine(&format!("workers-{number:05}")).await);
     }
     measure_growth(bed, work, &timeline, began, run).await;
-    run.note_time("CPU time to create, s", cpu_time(process.id()));
+    run.note_time("CPU time to create, s", cpu_time(peer.process_id()));
     let delete = async {
         for machine in &machines {
             machine.delete().await;
         }
     };
     measure_deletion(bed, &timeline, delete, run).await;
-    run.note("Peak memory, MiB", peak_mib(process.id()));
+    run.note("Peak memory, MiB", peak_mib(peer.process_id()));
 }
 
 /// Asks for one Machine and one deletion while a large set is halfway to its size.
