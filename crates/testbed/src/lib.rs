@@ -33,6 +33,7 @@
 )]
 
 mod audit;
+mod autoscaler;
 mod bed;
 mod cloud;
 mod cloudstack;
@@ -55,6 +56,7 @@ pub use bytes::Bytes;
 pub use http::Method;
 pub use serde_json::{Value, json};
 
+pub use crate::autoscaler::Autoscaler;
 pub use crate::bed::{Bed, CREDENTIALS, Draft, USER_DATA};
 pub use crate::cloud::{Cloud, Mark, Resource, Server, State};
 pub use crate::cloudstack::CloudStack;

@@ -35,6 +35,19 @@ impl Peer {
         peer
     }
 
+    /// Starts the program of this name from the directory in `MACHINEWRIGHT_PEERS`, with no listener.
+    pub async fn named(bed: &Bed, name: &str) -> Self {
+        let flags = match name {
+            "machineset" => &[&Self::NO_LISTENERS[..], &["--webhook-enabled=false"]].concat()[..],
+            // It has neither a listener nor these flags.
+            "nodelink-controller" => &[],
+            _ => &Self::NO_LISTENERS,
+        };
+        let directory = std::env::var_os("MACHINEWRIGHT_PEERS");
+        let directory = directory.expect("MACHINEWRIGHT_PEERS is set");
+        Self::start(bed, &Path::new(&directory).join(name), flags).await
+    }
+
     pub fn process_id(&self) -> u32 {
         self.0.id()
     }

@@ -11,14 +11,14 @@ use std::path::PathBuf;
 use testbed::{Bed, Scenario};
 
 /// Under the rights that OpenShift gives its provider, and none of ours.
-fn with_openshifts_rights(scenario: Scenario) -> Scenario {
+pub(crate) fn with_openshifts_rights(scenario: Scenario) -> Scenario {
     scenario
         .only_rbac("tests/e2e/shipping/openshift-rights.yaml")
         .without_operator()
 }
 
 /// Has the operator start under the Go provider's name, with OpenShift's arguments.
-fn drop_in(bed: &Bed, gates: &str) {
+pub(crate) fn drop_in(bed: &Bed, gates: &str) {
     let link =
         PathBuf::from(bed.file("placeholder", "")).with_file_name("machine-controller-manager");
     if !link.exists() {

@@ -1,8 +1,6 @@
 //! Beside OpenShift's real controllers, taking the place of the real Go provider and giving it back.
 
-use std::path::PathBuf;
-
-use testbed::{Bed, Call, Json, Peer, Value, json, until};
+use testbed::{Call, Json, Peer, Value, json, until};
 
 use super::{drop_in, with_openshifts_rights};
 use crate::scenario;
@@ -16,10 +14,9 @@ fn the_go_provider_hands_over_and_takes_back() {
         .infrastructure(json!({"platformStatus": platform}))
         .run(async |bed| {
             let before = bed.cloud.resources().await;
-            let no_webhook = [&Peer::NO_LISTENERS[..], &["--webhook-enabled=false"]].concat();
-            let _sets = peer(bed, "machineset", &no_webhook).await;
-            let _links = peer(bed, "nodelink-controller", &[]).await;
-            let go_provider = || peer(bed, "machine-controller-manager", &Peer::NO_LISTENERS);
+            let _sets = Peer::named(bed, "machineset").await;
+            let _links = Peer::named(bed, "nodelink-controller").await;
+            let go_provider = || Peer::named(bed, "machine-controller-manager");
 
             let theirs = go_provider().await;
             let secret = json!({"name": testbed::CREDENTIALS, "namespace": bed.namespace()});
@@ -55,11 +52,6 @@ fn the_go_provider_hands_over_and_takes_back() {
             set.runs(0).await;
             assert_eq!(bed.cloud.resources().await, before);
         });
-}
-
-async fn peer(bed: &Bed, name: &str, flags: &[&str]) -> Peer {
-    let directory = std::env::var_os("MACHINEWRIGHT_PEERS").expect("MACHINEWRIGHT_PEERS is set");
-    Peer::start(bed, &PathBuf::from(directory).join(name), flags).await
 }
 
 fn provider_ids(machines: &[Value]) -> Vec<String> {

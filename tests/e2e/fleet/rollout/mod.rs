@@ -1,6 +1,7 @@
 //! A rollout takes a serving Machine only when its successor has proved itself.
 
 mod bad_edits;
+mod cluster;
 mod commands;
 mod in_place;
 mod no_room;
@@ -55,7 +56,8 @@ impl<'a> Pool<'a> {
         let size = draft.manifest["spec"]["replicas"].as_u64().unwrap();
         let set = draft.annotate(ROLLOUT, "RollingUpdate").await;
         let first = set.runs(size as usize).await;
-        set.condition("MachinesReady", "True").await;
+        let is_available = |set: &Value| set["status"]["availableReplicas"] == size;
+        set.until("is available", is_available).await;
         set.condition("UpToDate", "True").await;
         let history = History::record(bed).await;
         Self {
