@@ -11,7 +11,7 @@ LAB ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/lab$(addprefix -,$(f
 # Where the guests keep their disk and their cluster. The path may have 50 characters.
 GUESTS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/guests
 # The tests that run on real guests, each in a new cluster. `short` is the share that CI runs.
-GUEST_TESTS ?= tutorial failed_joins
+GUEST_TESTS ?= tutorial failed_joins updates
 # The cargo profile of the binary in the image: release or dev.
 PROFILE ?= release
 # The end-to-end tests that run on real OpenStack, as filters; `SCENARIOS=::` is all that can.
@@ -58,12 +58,12 @@ image: ## The operator's OCI image, in target/image, without a container engine;
 	$(CARGO) build --locked --profile $(PROFILE) $(if $(filter dev,$(PROFILE)),--workspace --bins --examples,-p machinewright)
 	config/image/archive $(TARGET)/$(PROFILE:dev=debug)/machinewright $(IMAGE_ARCHIVE) $(IMAGE_NAME)
 
-bench: ## Measure the release binary: MACHINES=20,1000 BOOT=30 VOLUMES=60 LATENCY=0 PEER=path REAL=1 SKIP=floor,rest
+bench: ## Measure the release binary: MACHINES=20,1000 BOOT=30 VOLUMES=60 LATENCY=0 PEER=path REAL=1 ROLLOUT=10 SKIP=floor,rest
 	$(CARGO) build --workspace --locked --release --bin machinewright --example bench
 	$(if $(REAL),MACHINEWRIGHT_LAB='$(abspath $(LAB))') MACHINEWRIGHT_PATIENCE=7200 \
 	$(TARGET)/release/examples/bench $(TARGET)/release/machinewright --out $(TARGET)/bench \
 	    --machines $(MACHINES) $(BOOT:%=--boot %) $(VOLUMES:%=--volumes %) $(LATENCY:%=--latency %) \
-	    $(FOREIGN:%=--foreign %) $(PEER:%=--peer %) $(SKIP:%=--skip %)
+	    $(FOREIGN:%=--foreign %) $(ROLLOUT:%=--rollout %) $(PEER:%=--peer %) $(SKIP:%=--skip %)
 
 test: ## Unit tests, and end-to-end tests on a real API server and a simulated cloud
 	$(TEST)
@@ -84,7 +84,11 @@ test-cluster: ## With the real controller manager, scheduler, kubeadm and autosc
 ifndef MACHINEWRIGHT_AUTOSCALER
 	@echo 'SKIPPED: the autoscaler tests. Set MACHINEWRIGHT_AUTOSCALER to its binary.'
 endif
-	$(TEST) --ignored cluster:: $(if $(MACHINEWRIGHT_AUTOSCALER),,--skip autoscaler)
+ifndef MACHINEWRIGHT_PEERS
+	@echo "SKIPPED: a rollout beside OpenShift's controllers. Set MACHINEWRIGHT_PEERS: see docs/testing.md."
+endif
+	MACHINEWRIGHT_SHARED='$(abspath $(SHARED))' $(TEST) --ignored cluster:: \
+	    $(if $(MACHINEWRIGHT_AUTOSCALER),,--skip autoscaler) $(if $(MACHINEWRIGHT_PEERS),,--skip beside_openshift)
 
 test-cs: $(BUILT)/python-cs/bin/cs ## The Python client cs against the CloudStack simulator
 	MACHINEWRIGHT_CS='$(abspath $<)' $(TEST) --ignored cloudstack::peer::

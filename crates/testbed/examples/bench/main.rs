@@ -13,6 +13,7 @@ mod floor;
 mod meters;
 mod nodes;
 mod report;
+mod rollout;
 mod runs;
 mod timeline;
 
@@ -46,6 +47,9 @@ struct Arguments {
     /// The path of another provider's machine-controller-manager
     #[arg(long)]
     peer: Option<PathBuf>,
+    /// Measures a rollout with this many percent of surge, and nothing else
+    #[arg(long, conflicts_with = "volumes", value_parser = clap::value_parser!(u8).range(1..=100))]
+    rollout: Option<u8>,
     #[arg(long, value_delimiter = ',')]
     skip: Vec<Part>,
     /// The directory for bench.json and the charts
@@ -93,6 +97,14 @@ fn main() -> std::io::Result<()> {
             foreign: arguments.foreign,
         };
         let mut ours = Run::new("Machinewright", machines);
+        if let Some(percent) = arguments.rollout {
+            scenario().run(async |bed| {
+                work.stage(bed).await;
+                rollout::run(bed, work, percent.into(), &mut ours).await;
+            });
+            all.push(ours);
+            continue;
+        }
         scenario().flag("--leader-elect", "").run(async |bed| {
             work.stage(bed).await;
             runs::machinewright(bed, work, wants(Part::Rest), &mut ours).await;

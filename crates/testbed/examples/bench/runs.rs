@@ -100,7 +100,7 @@ pub(crate) async fn fairness(bed: &Bed, work: Work, run: &mut Run) {
     bed.operator.stop().await;
 }
 
-async fn start(bed: &Bed) {
+pub(crate) async fn start(bed: &Bed) {
     bed.operator.start().await;
     let is_ready = async || bed.operator.probe("/readyz").await == Some(200);
     until("the operator is ready", is_ready).await;
