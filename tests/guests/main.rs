@@ -18,6 +18,7 @@ mod lab;
 mod manual;
 mod nodes;
 mod tutorial;
+mod updates;
 mod workers;
 
 mod on_guests {
@@ -76,6 +77,17 @@ mod on_guests {
             let _by_hand = tutorial.start_the_operator().await;
             tutorial.give_it_credentials().await;
             crate::failed_joins::are_explained(lab).await;
+        });
+    }
+
+    #[test]
+    #[ignore = "needs guests: make test-guests"]
+    fn updates() {
+        Lab::run(async |lab| {
+            let mut tutorial = Tutorial::new(lab);
+            let _by_hand = tutorial.start_the_operator().await;
+            tutorial.give_it_credentials().await;
+            crate::updates::roll_and_rebuild(lab).await;
         });
     }
 }

@@ -48,11 +48,16 @@ pub(crate) async fn scale_from_zero(lab: &Lab, set: &Object) {
     nodes::assert_no_event(lab, "DetectedUnhealthy").await;
 }
 
-pub(crate) async fn run_a_pod(lab: &Lab, set: &Object) {
-    lab.step("run a pod");
+/// The Deployment `web`, of one pod that says hello.
+pub(crate) async fn create_deployment(lab: &Lab) {
     let script = "echo hello; trap exit TERM; sleep 86400 & wait";
     let create = "kubectl create deployment web --image=localhost/busybox:lab";
     lab.sh(&format!("{create} -- sh -c '{script}'")).await;
+}
+
+pub(crate) async fn run_a_pod(lab: &Lab, set: &Object) {
+    lab.step("run a pod");
+    create_deployment(lab).await;
     let pod = pod_on(lab, &set.runs(1).await[0]).await;
     let logs = format!("kubectl logs {}", pod.name);
     until("it has spoken", async || lab.sh(&logs).await == "hello\n").await;
