@@ -19,6 +19,8 @@ pub const NODE_LINKED: &str = "NodeLinked";
 pub const PAUSED: &str = "Paused";
 /// Present, and False, only while a health check has the server rebooted or fenced.
 pub const REPAIRED: &str = "Repaired";
+/// Present, and False, only while the provider spec has an edit that the server cannot follow.
+pub const SPEC_APPLIED: &str = "SpecApplied";
 pub const TERMINABLE: &str = "Terminable";
 
 // On a MachineSet.

@@ -44,6 +44,10 @@ pub struct Report {
     /// `k=v,k=v`: the Node's labels that the cloud's own controller would not simply derive from
     /// the server's flavor and zone.
     pub node_labels: Option<String>,
+    /// The keys of the spec that were edited, and that only a new server can have.
+    pub unapplied: Vec<String>,
+    /// No edit at all can be applied.
+    pub is_spec_unreadable: bool,
     /// When to decide again, if nothing wakes the Machine sooner.
     pub again_at: Option<Timestamp>,
     /// What this decision changed.

@@ -35,7 +35,7 @@ pub trait Provider: Send + Sync {
     /// `None` if the spec asks for no user data.
     fn bootstrap(&self, spec: &Value) -> Result<Option<Bootstrap>>;
 
-    /// Whether a server made from one spec serves the other as well.
+    /// Whether a server made from one spec serves the other as well, or can be edited to.
     fn same_server(&self, one: &Value, other: &Value) -> bool;
 
     /// Resolves every name, and tells what each of `count` Machines would get.
@@ -142,6 +142,8 @@ pub struct Request {
     /// Stands for the Machine's set, or else for itself. The cloud's limiter serves sets in turn.
     pub set: String,
     pub machine_created: Timestamp,
+    /// When the server was last rebuilt from the spec.
+    pub rebuilt_at: Option<Timestamp>,
     pub peers: Arc<dyn Peers>,
     pub wake: Wake,
     /// Taken before anything was observed.

@@ -5,6 +5,7 @@
 //! The real cloud is slow, so each case asks many questions, and reports all differences at once.
 
 mod cinder;
+mod edits;
 mod flavors;
 mod glance;
 mod keystone;

@@ -58,7 +58,7 @@ async fn a_selector_on_the_instance_type_gives_one_server(bed: &Bed) {
 #[test]
 fn sim_a_webhook_that_outdates_each_new_machine_stalls_the_rollout() {
     scenario().private().run(async |bed| {
-        webhook::tag_new_machines(bed).await;
+        webhook::give_new_machines_a_key(bed).await;
         let set = bed.machine_set("pool", 1);
         let set = set.annotate("machinewright/rollout", "RollingUpdate").await;
         until("the set runs, and its rollout has stalled", async || {
@@ -67,12 +67,12 @@ fn sim_a_webhook_that_outdates_each_new_machine_stalls_the_rollout() {
             set["status"]["readyReplicas"] == 1 && set.condition("UpToDate")["reason"] == "Stalled"
         })
         .await;
-        set.says("changes spec.providerSpec.value.tags of each new Machine")
+        set.says("changes spec.providerSpec.value.keyName of each new Machine")
             .await;
         shows_hold(bed, HELD, &set, "Stalled").await;
 
-        let tagged = json!({"spec": {"providerSpec": {"value": {"tags": [webhook::TAG]}}}});
-        set.patch(json!({"spec": {"template": tagged}})).await;
+        let with_key = json!({"spec": {"providerSpec": {"value": {"keyName": webhook::KEY}}}});
+        set.patch(json!({"spec": {"template": with_key}})).await;
         set.condition("UpToDate", "True").await;
         assert_eq!(bed.proxy.count(Call::CreateServer), 1);
     });

@@ -13,7 +13,7 @@ use testbed::{Bed, Call, Object, Platform, Request, Rule, until};
 use super::life::{Life, Shape, portrait, portrait_at_rest};
 use super::rollout::{self, Rollout};
 use super::step::{Stage, Step};
-use super::{PLATFORMS, side_by_side, variable};
+use super::{PLATFORMS, edit, side_by_side, variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mode {
@@ -63,15 +63,19 @@ impl Recording {
             if life.shape == Shape::Rebooted {
                 life.reboot(bed, &machine).await;
             }
+            if life.shape == Shape::Edited {
+                edit::complete(bed, life.platform, &machine).await;
+            }
             let turn = Instant::now();
             machine.delete().await;
             life.end(bed, &machine).await;
             life.assert_drained(bed, &machine).await;
 
+            let midlife = |write: &Request| (grown..turn).contains(&write.at);
             let steps = if life.shape == Shape::Rebooted {
-                Step::record(bed, Stage::Repair, |write| {
-                    (grown..turn).contains(&write.at)
-                })
+                Step::record(bed, Stage::Repair, midlife)
+            } else if life.shape == Shape::Edited {
+                Step::record(bed, Stage::Edit, midlife)
             } else {
                 let mut steps = Step::record(bed, Stage::Create, |write| write.at < turn);
                 steps.extend(Step::record(bed, Stage::Delete, |write| write.at >= turn));
@@ -156,6 +160,12 @@ impl Point<'_> {
             has_grown = self.disturbed(bed, &machine, rule, reboot).await;
         }
 
+        if life.shape == Shape::Edited {
+            let rule = arm(Stage::Edit);
+            let edit = edit::complete(bed, life.platform, &machine);
+            has_grown = self.disturbed(bed, &machine, rule, edit).await;
+        }
+
         let rule = arm(Stage::Delete);
         machine.delete().await;
         let end = life.end(bed, &machine);
@@ -199,7 +209,7 @@ impl Point<'_> {
         }
         self.strike(bed, machine, rule).await;
         let is_cut_short = self.mode == Mode::DeleteMachine
-            && matches!(self.step.stage, Stage::Create | Stage::Repair);
+            && matches!(self.step.stage, Stage::Create | Stage::Edit | Stage::Repair);
         if let Some(rest) = rest.filter(|_| !is_cut_short) {
             rest.await;
         }
@@ -316,10 +326,8 @@ fn sim_every_point() {
         platform: Platform::OpenStack,
         shape: Shape::Rolled(rollout),
     });
-    crash(
-        &[&lives(Shape::Full)[..], &lives(Shape::Rebooted), &rolled].concat(),
-        "",
-    );
+    let lone = [Shape::Full, Shape::Rebooted, Shape::Edited].map(lives);
+    crash(&[lone.as_flattened(), &rolled].concat(), "");
 }
 
 #[test]

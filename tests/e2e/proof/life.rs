@@ -19,6 +19,8 @@ pub(super) enum Shape {
     Full,
     /// A plain one that a health check reboots. Only the reboot is disturbed.
     Rebooted,
+    /// A lone one whose tags, metadata, groups and pairs are edited. Only the edit is disturbed.
+    Edited,
     /// A set's only member, which a rollout replaces. Only the rollout's writes are disturbed.
     Rolled(Rollout),
 }
@@ -49,6 +51,9 @@ impl Life {
         bed.guests.set(&bed.id, Guest::Absent);
         if self.shape == Shape::Rebooted {
             return bed.machine("worker").await;
+        }
+        if self.shape == Shape::Edited {
+            return super::edit::begin(bed, self.platform).await;
         }
         if self.shape == Shape::Plain {
             // A real scheduler would choose differently from run to run.

@@ -2,6 +2,7 @@
 
 mod chaos;
 mod crashes;
+mod edit;
 mod life;
 mod limits;
 mod rollout;

@@ -15,6 +15,7 @@ static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Stage {
     Create,
+    Edit,
     Repair,
     Rollout,
     Delete,

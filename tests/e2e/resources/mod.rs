@@ -1,6 +1,7 @@
 //! What a Machine has in OpenStack besides its server: ports, trunks, volumes, a server group and
 //! a floating IP.
 
+mod edits;
 mod fallbacks;
 mod floating_ips;
 mod groups;

@@ -4,7 +4,9 @@
 //! order of things: ownership, create attempts, boot and deletion. For each step it calls the
 //! cloud's [`Backend`], which may ask for facts ([`Query`]) and queue changes ([`Effect`]).
 
+mod applied;
 mod decider;
+mod digests;
 pub mod driver;
 mod effect;
 mod query;
@@ -12,7 +14,9 @@ mod record;
 
 use std::sync::Arc;
 
+pub use self::applied::{Applied, Diff};
 pub use self::decider::{Decider, Outcome, Situation, Step, Stop};
+pub use self::digests::{Digests, fingerprint, without_empty};
 pub use self::effect::{AnyEffect, Effect, Executor};
 pub use self::query::{AnyQuery, Facts, Query};
 pub use self::record::Record;

@@ -135,6 +135,20 @@ impl Client {
         Ok(self.start(&command).await?.jobid)
     }
 
+    /// Starts a job. Without any key, CloudStack would remove every tag.
+    pub(crate) async fn untag(&self, vm: &str, keys: &[String]) -> Result<String> {
+        if keys.is_empty() {
+            return Err(Error::invalid("no tag is named to be removed"));
+        }
+        let mut command = Command::new("deleteTags")
+            .with("resourcetype", "UserVm")
+            .with("resourceids", vm);
+        for (index, key) in keys.iter().enumerate() {
+            command = command.with(format!("tags[{index}].key"), key);
+        }
+        Ok(self.start(&command).await?.jobid)
+    }
+
     /// Starts a job, whose outcome the VM's state shows.
     pub(crate) async fn set_power(&self, vm: &str, power: Power) -> Result<()> {
         let command = Command::new(match power {

@@ -1,6 +1,5 @@
 //! CloudStack's steps of the lifecycle. One deploy makes the VM, its NICs and its data disk.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cloud::lifecycle::{self, Backend, Effect, Outcome, Search};
@@ -9,12 +8,12 @@ use cloud::{
     Result, State,
 };
 
-use super::disk;
 use super::record::{DataDisk, Record};
 use super::vm::{Change, ReadJob, ResolveSpec};
+use super::{disk, tags};
 use crate::client::{Job, Volume};
-use crate::instance::tag_text;
 use crate::session::Project;
+use crate::spec::Spec;
 
 pub(super) type Decider<'a> = lifecycle::Decider<'a, Connection>;
 pub(super) type Executor = lifecycle::Executor<Connection>;
@@ -30,8 +29,8 @@ pub(super) struct Connection {
 
 #[derive(Default)]
 pub(super) struct Inputs {
-    /// The tags that the VM should have.
-    pub tags: BTreeMap<String, String>,
+    /// Decoded, and perhaps not valid.
+    pub spec: Option<Spec>,
     /// Whether the spec asks for one.
     pub has_data_disk: bool,
     /// How the recorded job stands, unless it has succeeded.
@@ -68,6 +67,7 @@ impl Backend for Connection {
             plan => plan?,
         };
         decider.begin_attempt();
+        tags::record_spec(decider);
         decider.record.data_disk = plan.spec.data_disk.as_ref().map(|_| DataDisk::default());
         decider.act(Purpose::Launch, Change::Deploy(Box::new(plan.clone())));
         Ok(State::Working)
@@ -116,28 +116,15 @@ impl Backend for Connection {
         if decider.record.server.provisioned {
             (decider.record.deploy_job, decider.record.deploy_error) = (None, None);
         }
-        let id = server.id.clone();
-        if !decider.context.has_marked(server) {
-            return Ok(when_idle(decider, Purpose::Maintain, Change::Mark(id)));
-        }
-        if let Some(change) = disk::maintain(decider) {
-            return Ok(when_idle(decider, Purpose::Maintain, change));
-        }
-        // A key that is there keeps its value: CloudStack would refuse the whole call.
-        let has_key = |key: &str| {
-            let start = tag_text(key, "").to_lowercase();
-            (server.tags.iter()).any(|tag| tag.to_lowercase().starts_with(&start))
+        tags::report_unapplied(decider);
+        let failure = if !decider.context.has_marked(server) {
+            when_idle(decider, Purpose::Maintain, Change::Mark(server.id.clone()))
+        } else if let Some(change) = disk::maintain(decider) {
+            when_idle(decider, Purpose::Maintain, change)
+        } else {
+            return tags::maintain(decider, server);
         };
-        let mut missing = decider.inputs.tags.clone();
-        missing.retain(|key, _| !has_key(key));
-        if missing.is_empty() {
-            return Ok(None);
-        }
-        Ok(when_idle(
-            decider,
-            Purpose::Maintain,
-            Change::Tag(id, missing),
-        ))
+        Ok(failure.or(tags::while_edited(decider)))
     }
 
     fn release(decider: &mut Decider<'_>, server: &Instance) -> Step {
@@ -180,7 +167,7 @@ impl Backend for Connection {
 }
 
 /// One job at a time, and a pause after one that failed, for which it gives the state to report.
-fn when_idle(
+pub(super) fn when_idle(
     decider: &mut Decider<'_>,
     purpose: Purpose,
     change: impl Effect<Connection>,

@@ -72,16 +72,14 @@ impl CloudStack {
             provider_id_prefix: project.provider_id(""),
             timing: self.timing,
         };
-        let spec = Spec::checked(&request.spec).ok();
+        let spec = Spec::decode(&request.spec).ok().map(|it| it.value);
         let has_data_disk = spec.as_ref().is_some_and(|it| it.data_disk.is_some());
-        let mut tags = spec.map(|it| it.tags).unwrap_or_default();
-        tags.insert(CLUSTER_TAG.into(), request.identity.cluster.clone());
         let connection = Connection {
             project,
             inventory,
             disks,
             inputs: Inputs {
-                tags,
+                spec,
                 has_data_disk,
                 last_job,
             },

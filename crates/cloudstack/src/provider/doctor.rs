@@ -25,8 +25,9 @@ const NEEDED: [&str; 8] = [
     "listServiceOfferings",
 ];
 /// Each with what needs it.
-const OPTIONAL: [(&str, &str); 10] = [
+const OPTIONAL: [(&str, &str); 11] = [
     ("createTags", "tags and data disks"),
+    ("deleteTags", "edits of tags"),
     ("deleteVolume", "data disks"),
     ("listDiskOfferings", "data disks"),
     ("listNetworks", "networks"),

@@ -5,6 +5,7 @@ mod connect;
 mod disk;
 mod doctor;
 mod record;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod vm;

@@ -1,6 +1,7 @@
 //! What a Machine's status remembers of CloudStack. It is enough to delete everything.
 
-use cloud::{ServerRecord, lifecycle};
+use cloud::ServerRecord;
+use cloud::lifecycle::{self, Applied};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,8 @@ pub(super) struct Record {
     /// The latest job that tags or destroys.
     #[serde(default, rename = "chore", skip_serializing_if = "Option::is_none")]
     pub last_job: Option<StartedJob>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

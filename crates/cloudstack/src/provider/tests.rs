@@ -7,6 +7,7 @@ use cloud::{
     OwnershipContext, Peers, Result, Scope, State, Timing,
 };
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::backend::{Connection, Inputs};
 use super::disk::Disks;
@@ -14,6 +15,7 @@ use super::record::{DataDisk, Record, StartedJob};
 use super::vm::{ReadJob, ResolveSpec};
 use crate::client::{Job, Tag, Volume};
 use crate::plan::Plan;
+use crate::spec::Spec;
 
 const NOW: Timestamp = Timestamp::constant(1000, 0);
 
@@ -44,7 +46,7 @@ fn vm(change: impl FnOnce(&mut Instance)) -> Arc<Instance> {
         addresses: vec![cloud::Address::Internal("10.0.0.1".into())],
         created: NOW,
         mark: Some(me().mark()),
-        tags: vec!["Team=other".into()],
+        tags: vec!["machinewright-cluster=".into(), "Team=other".into()],
         ..Instance::default()
     };
     change(&mut vm);
@@ -63,6 +65,7 @@ fn disk(id: &str, name: &str, vm: Option<&str>) -> Volume {
 
 struct Case {
     goal: Goal,
+    spec: Spec,
     record: Record,
     observed: Observed,
     claimed_id: Option<&'static str>,
@@ -72,9 +75,17 @@ struct Case {
     disks: Vec<Volume>,
 }
 
+fn tagged(tags: Value) -> Spec {
+    let spec = json!({
+        "credentialsSecret": {"name": "keys"}, "template": "t", "serviceOffering": "s", "tags": tags,
+    });
+    Spec::checked(&spec).unwrap()
+}
+
 fn fresh() -> Case {
     Case {
         goal: Goal::Run,
+        spec: tagged(json!({"team": "web"})),
         record: Record::default(),
         observed: Observed::default(),
         claimed_id: None,
@@ -130,7 +141,7 @@ impl Case {
             observed: &self.observed,
             provider_id_prefix: "cloudstack:///",
             inputs: &Inputs {
-                tags: [("team".into(), "web".into())].into(),
+                spec: Some(self.spec),
                 has_data_disk: false,
                 last_job: self.last_job,
             },
@@ -160,7 +171,7 @@ impl Case {
 #[test]
 #[rustfmt::skip]
 fn each_situation_has_its_step() {
-    let untagged = || deployed(|vm| vm.tags.clear());
+    let untagged = || deployed(|vm| vm.tags.truncate(1));
     let tag = r#"[Tag("vm", {"team": "web"})]"#;
     let failed = || Job::Failed(Error::transient("no"));
     let late = |case: &mut Case| case.observed.marked = vec![vm(|vm| vm.id = "late".into())];
@@ -189,6 +200,28 @@ fn each_situation_has_its_step() {
         ("its disk serves another", lost(Some("other")).deleted(), "[]"),
     ] {
         assert_eq!(case.decide().1, expected, "{name}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_edit_of_tags_removes_only_what_the_spec_put_there() {
+    let edited = |tags, present: &str| {
+        let with_tags = |vm: &mut Instance| drop(vm.tags.splice(1.., present.split(' ').map(Into::into)));
+        let record = deployed(|_| {}).decide().2;
+        deployed(with_tags).with(|it| (it.record, it.spec) = (record, tagged(tags)))
+    };
+    let untag = r#"[Untag("vm", ["team"])]"#;
+    for (name, case, effects, state) in [
+        ("removed", edited(json!({}), "team=web x=1"), untag, State::Working),
+        ("gone", edited(json!({}), "x=1"), "[]", State::Ready),
+        ("changed", edited(json!({"team": "db"}), "team=web x=1"), untag, State::Working),
+        ("to be put back", edited(json!({"team": "db"}), "x=1"), r#"[Tag("vm", {"team": "db"})]"#, State::Working),
+        ("respelt", edited(json!({"Team": "web"}), "team=web"), "[]", State::Ready),
+        ("a job runs", edited(json!({}), "x=1").with_job(Job::Pending, 1), "[]", State::Working),
+    ] {
+        let (reported, sent, _) = case.decide();
+        assert_eq!((&*sent, reported), (effects, state), "{name}");
     }
 }
 

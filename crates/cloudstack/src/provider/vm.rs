@@ -59,6 +59,8 @@ pub(super) enum Change {
     /// Puts this Machine's mark on a VM that it adopted.
     Mark(String),
     Tag(String, BTreeMap<String, String>),
+    /// Removes the tags with these keys.
+    Untag(String, Vec<String>),
     Destroy(String),
 }
 
@@ -75,13 +77,18 @@ impl Effect<Connection> for Change {
                 }
                 executor.backend.inventory.changed(&id);
             }
-            Self::Tag(id, tags) => {
-                let job = client.tag("UserVm", &id, &tags).await?;
-                executor.record.lock().follow(job);
-            }
+            Self::Tag(id, tags) => follow(executor, &id, client.tag("UserVm", &id, &tags).await)?,
+            Self::Untag(id, keys) => follow(executor, &id, client.untag(&id, &keys).await)?,
         }
         Ok(())
     }
+}
+
+/// Without a job to ask, only the VM can tell what came of the request.
+fn follow(executor: &Executor, vm: &str, job: Result<String>) -> Result<()> {
+    let job = job.inspect_err(|_| executor.backend.inventory.changed(vm))?;
+    executor.record.lock().follow(job);
+    Ok(())
 }
 
 async fn deploy(executor: &Executor, plan: &Plan) -> Result<()> {

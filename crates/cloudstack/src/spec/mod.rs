@@ -9,15 +9,16 @@ mod validate;
 use std::collections::BTreeMap;
 
 use api::lenient::{self, Decoded};
+use cloud::lifecycle::Digests;
 use cloud::{Problem, SecretRef};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) const KIND: &str = "CloudstackProviderSpec";
 /// The tag that names a VM's cluster.
 pub(crate) const CLUSTER_TAG: &str = "machinewright-cluster";
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
     pub credentials_secret: SecretReference,
@@ -44,7 +45,7 @@ pub(crate) struct Spec {
     metadata: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct SecretReference {
     name: String,
@@ -52,7 +53,7 @@ pub(crate) struct SecretReference {
 }
 
 /// For an offering that leaves sizes to the user.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct CustomSize {
     pub cpus: u32,
@@ -63,14 +64,14 @@ pub(crate) struct CustomSize {
     pub memory_mib: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Network {
     pub name: String,
     pub ip_address: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct DataDisk {
     pub offering: String,
@@ -108,14 +109,28 @@ impl Spec {
             .value)
     }
 
-    /// Without what has no bearing on the VM.
+    /// Without what is edited in place, or has no bearing on the VM.
     pub(crate) fn essence(self) -> Self {
         Self {
             api_version: String::new(),
             kind: String::new(),
             metadata: Value::Null,
+            tags: BTreeMap::new(),
             ..self
         }
+    }
+
+    pub(crate) fn editable_digests(&self) -> Digests {
+        Digests::of(json!({"tags": self.tags.iter().collect::<Vec<_>>()}))
+    }
+
+    /// Of the keys that only a new VM can have. Other credentials are in force at once.
+    pub(crate) fn fixed_digests(&self) -> Digests {
+        Digests::of(json!(Self {
+            credentials_secret: SecretReference::default(),
+            environment: String::new(),
+            ..self.clone().essence()
+        }))
     }
 
     /// What templates see as `.MachineSpec`.

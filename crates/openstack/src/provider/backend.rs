@@ -10,13 +10,13 @@ use cloud::{
 };
 use jiff::Timestamp;
 
-use super::create;
 use super::project::Project;
 use super::quota::Reservation;
 use super::record::{Discovery, Record};
 use super::resources::port::ListPorts;
 use super::resources::{Kind, discover, remove_all, sweep};
 use super::servers::{Servers, mark_metadata};
+use super::{create, edits};
 use crate::client::{Session, is_unavailable};
 use crate::spec::Spec;
 
@@ -38,6 +38,9 @@ pub(super) struct Inputs {
     /// A spec that is beyond use stops a create, and nothing else.
     pub spec: Result<Spec>,
     pub spec_digest: String,
+    /// The cluster's virtual IPs.
+    pub vips: Vec<String>,
+    pub rebuilt_at: Option<Timestamp>,
     /// For each placement, whether it was lately found to have no capacity.
     pub full_placements: Vec<bool>,
 }
@@ -99,6 +102,7 @@ impl Backend for Connection {
     }
 
     fn maintain(decider: &mut Decider<'_>, server: &Instance) -> Step {
+        edits::report_unapplied(decider);
         // Only then are its ports bound, and Nova willing to change it.
         let is_settled = matches!(
             server.state,
@@ -110,12 +114,17 @@ impl Backend for Connection {
         discover(decider, server)?;
         mark(decider, server);
         tag_again(decider, server);
+        // Those effects write tags and metadata too, so an edit waits for them.
+        let failed_edit = match decider.working() {
+            None => edits::apply(decider, server)?,
+            Some(_) => None,
+        };
         // Backwards, so that an error of one kind stops only those that the others build on.
         let mut state = None;
         for kind in Kind::ALL.iter().rev() {
             state = kind.handler().maintain(decider, server)?.or(state);
         }
-        Ok(decider.working().or(state))
+        Ok(failed_edit.or(decider.working()).or(state))
     }
 
     fn release(decider: &mut Decider<'_>, server: &Instance) -> Step {

@@ -11,6 +11,7 @@ use cloud::{
 use jiff::Timestamp;
 
 use super::backend::{Connection, Decider, Executor, Step};
+use super::edits;
 use super::quota::Need;
 use super::record::Progress;
 use super::resources::{Kind, remove_all, settle, warn};
@@ -114,6 +115,7 @@ fn record_names(decider: &mut Decider<'_>, plan: &Plan) -> Step<()> {
 
 fn launch(decider: &mut Decider<'_>, plan: &Plan) {
     let attempt = decider.begin_attempt();
+    edits::record_spec(decider, Some(plan));
     let id = |kind, name: &str| Some(decider.record.resource(kind, name)?.id()?.to_owned());
     let block_device = |Disk { mapping, volume }: &Disk| match volume {
         Some(name) => BlockDevice {

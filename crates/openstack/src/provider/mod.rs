@@ -5,6 +5,7 @@ mod backend;
 mod busy_volumes;
 mod create;
 mod doctor;
+mod edits;
 mod logins;
 mod orphans;
 mod project;
@@ -222,6 +223,8 @@ impl Provider for OpenStack {
             inputs: Inputs {
                 full_placements: placements.map(|it| project.is_full(&it)).collect(),
                 spec_digest: spec_digest(&request.spec),
+                rebuilt_at: request.rebuilt_at,
+                vips: request.vips.addresses.clone(),
                 spec,
             },
             session: session.clone(),

@@ -1,6 +1,6 @@
 //! What is stored of a Machine's resources. The keys keep the spelling of format 1.
 
-use cloud::lifecycle;
+use cloud::lifecycle::{self, Applied};
 use cloud::{Error, ServerRecord};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,8 @@ pub(super) struct Record {
     /// The server lacked its tags, and they were sent once more.
     #[serde(skip_serializing_if = "is_default")]
     pub was_tagged_again: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
 }
 
 /// An enum that format 1 stores as `false` or `true`.

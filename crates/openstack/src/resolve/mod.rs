@@ -25,7 +25,7 @@ use tokio::time::Instant;
 use crate::client::Session;
 use crate::client::compute::Flavor;
 use crate::spec::{Placement, Spec};
-pub(crate) use build::{default_description, volume_names};
+pub(crate) use build::{default_description, port_names, volume_names};
 use lookup::Lookup;
 pub use plan::{DesiredFloatingIp, Disk, Group, Plan, PlannedPort};
 pub use pools::DesiredMember;
@@ -80,6 +80,18 @@ pub async fn with_fallbacks(
 /// For a running Machine, whose image or networks may be long gone.
 pub async fn floating_ip(session: &Session, spec: &Spec) -> Resolved<Option<DesiredFloatingIp>> {
     confirmed(session, |lookup| facts::floating_ip(lookup, spec)).await
+}
+
+/// The IDs of the groups that the entry at `path` names.
+pub async fn security_groups(
+    session: &Session,
+    entry: &crate::spec::SecurityGroup,
+    path: &str,
+) -> Resolved<Vec<String>> {
+    let groups = confirmed(session, |lookup| {
+        ports::groups_of(lookup, entry, path.into())
+    });
+    Ok(groups.await?.into_iter().map(|it| it.id).collect())
 }
 
 /// One result for each entry of `loadBalancerPools`, since one pool is no reason to miss another.

@@ -33,11 +33,17 @@ pub(super) async fn machine_groups(
         .security_groups
         .iter()
         .enumerate()
-        .map(|(index, entry)| {
-            let search = Search::new(entry.id(), entry.effective_filter().query());
-            groups(lookup, search, format!("securityGroups[{index}]"))
-        });
+        .map(|(index, entry)| groups_of(lookup, entry, format!("securityGroups[{index}]")));
     Ok(all(entries.collect()).await?.concat())
+}
+
+pub(super) async fn groups_of(
+    lookup: Lookup<'_>,
+    entry: &spec::SecurityGroup,
+    path: String,
+) -> Resolved<Vec<SecurityGroup>> {
+    let search = Search::new(entry.id(), entry.effective_filter().query());
+    groups(lookup, search, path).await
 }
 
 async fn groups(lookup: Lookup<'_>, search: Search, path: String) -> Resolved<Vec<SecurityGroup>> {

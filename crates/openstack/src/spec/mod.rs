@@ -2,6 +2,7 @@
 //!
 //! As in Go, an empty string means that a key is absent.
 
+mod editable;
 mod network;
 mod rules;
 mod storage;
@@ -19,9 +20,10 @@ use cloud::Problem;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use editable::{PortSettings, edited};
 pub use network::{AddressPair, Filter, FixedIp, Network, Port, SecurityGroup, Subnet};
 pub use storage::{BlockDevice, Boot, RootVolume, Storage, StorageType, VolumeOptions};
-pub use tags::{PROVIDER_TAG, cluster_tag, distinct_tags};
+pub use tags::{PROVIDER_TAG, cluster_tag, distinct_tags, is_same_tag};
 pub use validate::validate;
 
 pub const KIND: &str = "OpenstackProviderSpec";
@@ -185,7 +187,7 @@ impl Spec {
             kind: String::new(),
             metadata: Value::Null,
             config_drive: self.config_drive.filter(|on| *on),
-            ..self.clone()
+            ..self.without_editable()
         }
     }
 }

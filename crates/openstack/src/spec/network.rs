@@ -39,6 +39,14 @@ impl Network {
             self.subnets.len()
         }
     }
+
+    /// The entry's tags for its `nth` port, and those of that port's subnets.
+    pub fn tags_of_port(&self, nth: usize) -> Vec<String> {
+        let subnets = self.subnets.iter().enumerate();
+        let own = subnets.filter(|(index, _)| self.names_a_network() || *index == nth);
+        let of_subnets = own.flat_map(|(_, subnet)| &subnet.port_tags);
+        self.port_tags.iter().chain(of_subnets).cloned().collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Located, Spec};
 
 /// kOps' server metadata: boot from a volume that Nova makes, and its size.
-const VOLUME_BOOT_KEY: &str = "osVolumeBoot";
+pub(super) const VOLUME_BOOT_KEY: &str = "osVolumeBoot";
 pub(super) const VOLUME_SIZE_KEY: &str = "osVolumeSize";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

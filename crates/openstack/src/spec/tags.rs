@@ -37,9 +37,17 @@ pub(super) fn is_server_tag(tag: &str) -> bool {
 /// case or in trailing spaces hangs a build for good.
 pub fn distinct_tags<'a>(tags: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     tags.into_iter()
-        .unique_by(|tag| tag.trim_end().to_lowercase())
+        .unique_by(|tag| folded(tag))
         .map(str::to_owned)
         .collect()
+}
+
+pub fn is_same_tag(one: &str, other: &str) -> bool {
+    folded(one) == folded(other)
+}
+
+fn folded(tag: &str) -> String {
+    tag.trim_end().to_lowercase()
 }
 
 impl super::Spec {

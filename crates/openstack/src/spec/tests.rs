@@ -196,7 +196,7 @@ fn only_what_shapes_the_server_outdates_it() {
         ),
         ("imageOwner: p", true),
         ("image: fcos", false),
-        ("serverMetadata: {a: b}", false),
+        ("serverMetadata: {a: b}", true),
         ("userDataSecret: {name: other}", false),
     ] {
         assert_eq!(same_server(&spec(""), &spec(changes)), same, "{changes}");

@@ -1,6 +1,8 @@
 //! The last edit that a rollout made to a Machine in place, kept in the Machine's annotation.
 
-use api::Machine;
+use api::condition::INSTANCE_READY;
+use api::{Machine, ProviderStatus};
+use cloud::lifecycle::Applied;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -37,4 +39,12 @@ pub(crate) fn marked_applied(machine: &Machine) -> Option<Machine> {
     edit.applied = true;
     edit.put_on(&mut marked);
     Some(marked)
+}
+
+/// Whether the Machine controller has yet to note what spec a server of release 4a32448 has. It
+/// would take an edit that came sooner for that spec, and never apply it.
+pub(crate) fn is_too_early(machine: &Machine) -> bool {
+    let record = || ProviderStatus::of(machine).ok()??.record;
+    let is_ready = (machine.condition(INSTANCE_READY)).is_some_and(|it| it.is_true());
+    is_ready && record().is_some_and(|it| !Applied::is_in(&it))
 }

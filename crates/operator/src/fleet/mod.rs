@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use api::{Condition, Machine, MachineSet, condition};
 use cloud::between;
+pub(crate) use cloud::lifecycle::fingerprint;
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -209,11 +210,4 @@ pub(crate) fn next(wake_at: Option<Timestamp>) -> Next {
 
 pub(crate) fn template_fingerprint(set: &MachineSet) -> u32 {
     fingerprint(&serde_json::json!(set.spec.template).to_string())
-}
-
-/// FNV-1a. It ends up in stored objects, so it must not vary between builds as std's hashes may.
-pub(crate) fn fingerprint(text: &str) -> u32 {
-    text.bytes().fold(0x811c_9dc5, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    })
 }

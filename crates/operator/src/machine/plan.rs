@@ -85,6 +85,7 @@ impl Reconcile<'_> {
                 server_gone: annotation(names::SERVER_GONE_ANNOTATION),
             },
             machine_created: machine.creation_timestamp().map_or(now, |time| time.0),
+            rebuilt_at: None,
             peers: Arc::new(OtherMachines {
                 machines: self.context.machines.clone(),
                 machine: Arc::clone(machine),

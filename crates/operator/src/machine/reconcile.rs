@@ -147,8 +147,11 @@ impl<'a> Reconcile<'a> {
         }
         self.write_status(Observation::Report(&report)).await?;
         self.publish(report.events);
-        // After the status, which a rollout then takes for the outcome of its edit.
-        if let Some(applied) = fleet::edit::marked_applied(&self.machine) {
+        // After the status, which a rollout then takes for the outcome of its edit. While the
+        // provider is still working, the status is that of the old spec.
+        if report.state != State::Working
+            && let Some(applied) = fleet::edit::marked_applied(&self.machine)
+        {
             self.context
                 .machines
                 .update(&self.machine, &applied)

@@ -1,6 +1,6 @@
 //! What a Machine shows, given what is known of its server. No I/O.
 
-use api::condition::{self, DRAINABLE, INSTANCE_EXISTS, INSTANCE_READY, TERMINABLE};
+use api::condition::{self, DRAINABLE, INSTANCE_EXISTS, INSTANCE_READY, SPEC_APPLIED, TERMINABLE};
 use api::{
     Condition, LifecycleHook, Machine, MachineStatus, Phase, ServerState, ServerStatus, Severity,
     names,
@@ -40,6 +40,14 @@ pub(super) fn describe(
         (goal, observation)
     {
         describe_server(&mut machine, &mut status, report, server_id_annotation);
+    }
+    if let (Goal::Run, Observation::Report(report)) = (goal, observation)
+        && report.server.is_some()
+    {
+        match unapplied(report) {
+            Some(condition) => set_condition(&mut status.conditions, condition, now),
+            None => condition::remove(&mut status.conditions, SPEC_APPLIED),
+        }
     }
     for condition in conditions(&machine, goal, observation) {
         set_condition(&mut status.conditions, condition, now);
@@ -211,6 +219,21 @@ fn conditions(machine: &Machine, goal: Goal, observation: Observation<'_>) -> Ve
         }
     }
     conditions
+}
+
+/// It names keys and never their values, which may be secret.
+fn unapplied(report: &Report) -> Option<Condition> {
+    let no =
+        |reason, message: &str| Condition::no(SPEC_APPLIED, Severity::Warning, reason, message);
+    if report.is_spec_unreadable {
+        let message = "the provider spec cannot be read, so no edit is applied; \
+                       `machinewright check` names the key";
+        return Some(no(condition::INVALID_CONFIGURATION, message));
+    }
+    let keys = report.unapplied.join(", ");
+    let message =
+        format!("the edit of {keys} needs a new server; revert it, or replace the Machine");
+    (!keys.is_empty()).then(|| no("NeedsNewServer", &message))
 }
 
 fn hook_condition(type_: &str, operation: &str, hooks: &[LifecycleHook]) -> Condition {

@@ -13,6 +13,7 @@ use super::decide::{Action, Facts, Plan};
 use super::groups::{Groups, Pair, Pairing, waits};
 use super::{hooks, stall};
 use crate::fleet::breaker::Breaker;
+use crate::fleet::edit::is_too_early;
 use crate::fleet::{Member, candidate};
 
 /// Undoes what is no longer wanted. That is free, so nothing holds it back.
@@ -153,7 +154,10 @@ pub(super) fn replace<'a>(
 pub(super) fn edit<'a>(groups: &Groups<'a, '_>, is_open: bool, plan: &mut Plan<'a>) {
     // A create that is under way goes on with the spec that it began with.
     let may_edit = |it: &&Member| {
-        it.machine.provider_id().is_some() && !it.has_failed() && groups.may_touch(it)
+        it.machine.provider_id().is_some()
+            && !it.has_failed()
+            && groups.may_touch(it)
+            && !is_too_early(&it.machine)
     };
     let is_on_trial = |it: &Member| groups.may_be_broken_by_edit(it);
     let step = match groups.proved.is_empty() || groups.is_outage {

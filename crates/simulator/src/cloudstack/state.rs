@@ -215,6 +215,7 @@ impl State {
             "listVolumes" => self.list_volumes(params),
             "deleteVolume" => self.delete_volume(params),
             "createTags" => self.create_tags(params),
+            "deleteTags" => self.delete_tags(params),
             "queryAsyncJobResult" => self.query_job(params),
             _ => Err(Refusal::new(
                 401,

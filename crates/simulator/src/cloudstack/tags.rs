@@ -31,19 +31,7 @@ impl State {
             .collect::<Reply<Vec<_>>>()?;
 
         let job = self.submit(None, Duration::ZERO, move |state| {
-            let tags = match kind.as_str() {
-                "uservm" => state
-                    .vms
-                    .iter_mut()
-                    .find(|vm| vm.id == id)
-                    .map(|vm| &mut vm.tags),
-                "volume" => (state.volumes.iter_mut())
-                    .find(|disk| disk.id == id)
-                    .map(|disk| &mut disk.tags),
-                _ => None,
-            };
-            let tags = tags
-                .ok_or_else(|| Refusal::parameter(format!("Unable to find resource by id {id}")))?;
+            let tags = state.tags_of(&kind, &id)?;
             if let Some((key, _)) = new.iter().find(|(key, _)| tags.contains_key(key)) {
                 return Err(Refusal::internal(format!(
                     "tag {key} already on {kind} with id {id}"
@@ -53,5 +41,39 @@ impl State {
             Ok(json!({"success": true}))
         });
         Ok(json!({"jobid": job}))
+    }
+
+    /// Without any key, it removes every tag.
+    pub(super) fn delete_tags(&mut self, params: &Params) -> Reply {
+        let id = params.required("resourceids")?.to_owned();
+        let kind = params.required("resourcetype")?.to_lowercase();
+        let keys: Vec<_> = (params.maps("tags")?.iter())
+            .filter_map(|tag| Some(tag.get("key")?.to_lowercase()))
+            .collect();
+        let job = self.submit(None, Duration::ZERO, move |state| {
+            let tags = state.tags_of(&kind, &id)?;
+            let before = tags.len();
+            tags.retain(|key, _| !keys.is_empty() && !keys.contains(&key.to_lowercase()));
+            if tags.len() == before {
+                return Err(Refusal::parameter(
+                    "Unable to find any tags which conform to specified delete parameters.",
+                ));
+            }
+            Ok(json!({"success": true}))
+        });
+        Ok(json!({"jobid": job}))
+    }
+
+    fn tags_of(&mut self, kind: &str, id: &str) -> Reply<&mut BTreeMap<String, String>> {
+        let tags = match kind {
+            "uservm" => (self.vms.iter_mut())
+                .find(|vm| vm.id == id)
+                .map(|vm| &mut vm.tags),
+            "volume" => (self.volumes.iter_mut())
+                .find(|disk| disk.id == id)
+                .map(|disk| &mut disk.tags),
+            _ => None,
+        };
+        tags.ok_or_else(|| Refusal::parameter(format!("Unable to find resource by id {id}")))
     }
 }

@@ -1,10 +1,13 @@
 //! What needs no new server replaces nothing.
 
-use testbed::CREDENTIALS;
+use testbed::{CREDENTIALS, Pattern};
 
 use super::*;
 
-on_every_cloud!(a_renamed_credentials_secret_changes_in_place);
+on_every_cloud!(
+    a_renamed_credentials_secret_changes_in_place,
+    one_tag_changes_in_place,
+);
 
 async fn nodes(pool: &Pool<'_>) -> Vec<Value> {
     let mut nodes = Vec::new();
@@ -129,5 +132,105 @@ fn sim_credentials_of_another_project_replace() {
         edit_provider_spec(&pool.set, json!({"cloudName": "tight"})).await;
         pool.reaches("True").await;
         pool.assert_replaced().await;
+    });
+}
+
+/// How many servers have the text in a tag.
+async fn tagged(bed: &Bed, text: &str) -> usize {
+    let servers = bed.cloud.servers().await.into_iter();
+    (servers.filter(|it| it.raw["tags"].to_string().contains(text))).count()
+}
+
+async fn one_tag_changes_in_place(bed: &Bed) {
+    let pool = Pool::new(bed, 2).await;
+    let tags = |value| match bed.cloud.provider_spec()["kind"].as_str() {
+        Some("CloudstackProviderSpec") => json!({"colour": value}),
+        _ => json!([value]),
+    };
+    for (tags, expected) in [
+        (tags("blue"), (2, 0)),
+        (tags("green"), (0, 2)),
+        (Value::Null, (0, 0)),
+    ] {
+        edit_provider_spec(&pool.set, json!({"tags": tags})).await;
+        pool.reaches("True").await;
+        let found = (tagged(bed, "blue").await, tagged(bed, "green").await);
+        assert_eq!(found, expected);
+    }
+    assert_eq!(tagged(bed, "cluster").await, 2);
+    assert_eq!(pool.counts().await, (2, 2, 2));
+}
+
+#[test]
+fn sim_a_wrong_group_reaches_one_machine_and_a_revert_undoes_it() {
+    scenario().run(async |bed| {
+        let draft = bed.machine_set("pool", 3).annotate(MAX_SURGE, "3");
+        let pool = Pool::from(bed, draft).await;
+        let groups = "network/security-groups";
+        let default = json!([bed.openstack().id_of(groups, "default").await]);
+        let changed = async || {
+            let mut ports = bed.openstack().list("network/ports").await;
+            ports.retain(|it| it.text("/device_owner").starts_with("compute:"));
+            ports.retain(|it| it["security_groups"] != default);
+            ports
+        };
+        let set_group = async |name: &str| {
+            edit_provider_spec(&pool.set, json!({"securityGroups": [{"name": name}]})).await;
+        };
+
+        set_group("wrkers").await;
+        let message = pool.reaches("InvalidConfiguration").await;
+        assert!(message.contains("wrkers"), "{message}");
+
+        // Only the write shows that the cloud refuses the group.
+        let refusal = bed.proxy.on("^PUT .*/ports/").refuse(403);
+        set_group("workers").await;
+        pool.set.says("securityGroups or allowedAddressPairs").await;
+        let is_edited = |it: &Value| it["spec"].to_string().contains("workers");
+        let first = member(bed, &pool.set, "was edited", is_edited).await;
+        first.says("securityGroups or allowedAddressPairs").await;
+
+        // Now the cloud takes it, and it cuts the Node off.
+        bed.guests.set(&first.name, Guest::Unreachable);
+        pool.set
+            .until("has two ready", |it| it["status"]["readyReplicas"] == 2)
+            .await;
+        refusal.lift();
+        first.condition("InstanceReady", "True").await;
+        pool.set.says("1 not ready").await;
+        bed.let_operator_look().await;
+        assert_eq!(changed().await.len(), 1);
+
+        edit_provider_spec(&pool.set, json!({"securityGroups": null})).await;
+        until("the port is as it was", async || changed().await.is_empty()).await;
+        bed.guests.set(&first.name, Guest::Ready);
+        pool.reaches("True").await;
+        assert_eq!(pool.history.take(bed).await.range(is_edited), (0, 1));
+        pool.assert_kept().await;
+    });
+}
+
+#[test]
+fn sim_an_edit_made_during_an_upgrade_is_not_lost() {
+    scenario().run(async |bed| {
+        let draft = bed.machine_set("pool", 1);
+        let pool = Pool::from(bed, draft.provider(json!({"tags": ["blue"]}))).await;
+        bed.operator.kill();
+        let as_released = json!({"providerStatus": {"record": {"applied": null}}});
+        let machine = bed.cluster.object_for(&pool.first[0]);
+        machine.patch_status(as_released).await;
+        edit_provider_spec(&pool.set, json!({"tags": ["green"]})).await;
+        // The rollout is ready for the edit long before the Machine has seen its server.
+        let list = bed
+            .proxy
+            .on(Pattern::from(Call::ListServers))
+            .hold_request();
+        bed.operator.start().await;
+        pool.set.says("1 left to update in place").await;
+        list.lift();
+
+        pool.reaches("True").await;
+        let found = (tagged(bed, "blue").await, tagged(bed, "green").await);
+        assert_eq!(found, (0, 1));
     });
 }

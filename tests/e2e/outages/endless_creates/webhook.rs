@@ -9,10 +9,10 @@ use rustls::crypto::CryptoProvider;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use testbed::{Bed, Json, Method, Value, json, until};
 
-pub(super) const TAG: &str = "audited";
+pub(super) const KEY: &str = "demo";
 
-/// Returns once the API server gives each new Machine the tag.
-pub(super) async fn tag_new_machines(bed: &Bed) {
+/// Returns once the API server gives each new Machine the key pair.
+pub(super) async fn give_new_machines_a_key(bed: &Bed) {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
     let provider = Arc::clone(CryptoProvider::get_default().unwrap());
@@ -33,8 +33,8 @@ pub(super) async fn tag_new_machines(bed: &Bed) {
         }
     });
 
-    let configuration = json!({"metadata": {"name": "tagger"}, "webhooks": [{
-        "name": "tagger.example.com",
+    let configuration = json!({"metadata": {"name": "keys"}, "webhooks": [{
+        "name": "keys.example.com",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())},
@@ -57,7 +57,7 @@ pub(super) async fn tag_new_machines(bed: &Bed) {
             .cluster
             .send(Method::POST, &path, &bed.machine("sample").manifest)
             .await;
-        admitted.unwrap().text("/spec/providerSpec/value/tags/0") == TAG
+        admitted.unwrap().text("/spec/providerSpec/value/keyName") == KEY
     })
     .await;
 }
@@ -75,7 +75,7 @@ fn answer(connection: TcpStream, tls: Arc<ServerConfig>) -> io::Result<()> {
         }
     }
     let review: Value = serde_json::from_reader(stream.by_ref().take(length))?;
-    let patch = json!([{"op": "add", "path": "/spec/providerSpec/value/tags", "value": [TAG]}]);
+    let patch = json!([{"op": "add", "path": "/spec/providerSpec/value/keyName", "value": KEY}]);
     let reply =
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {
             "uid": review["request"]["uid"],

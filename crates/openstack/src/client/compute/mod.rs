@@ -1,5 +1,6 @@
 //! Nova.
 
+mod edits;
 mod types;
 
 use std::collections::BTreeMap;
@@ -174,27 +175,6 @@ impl<'a> Compute<'a> {
             .call(operation, Method::POST, &["servers", id, "action"])
             .await?;
         call.body(json!({action: null})).done().await
-    }
-
-    pub async fn add_tag(self, id: &'a str, tag: &'a str) -> Result<()> {
-        self.call("tag_server", Method::PUT, &["servers", id, "tags", tag])
-            .await?
-            .done()
-            .await
-    }
-
-    pub async fn merge_metadata(self, id: &'a str, items: &BTreeMap<String, String>) -> Result<()> {
-        let call = self
-            .call(
-                "set_server_metadata",
-                Method::POST,
-                &["servers", id, "metadata"],
-            )
-            .await?;
-        call.body(json!({"metadata": items}))
-            .effect(Effect::IdempotentWrite)
-            .done()
-            .await
     }
 
     /// The last `lines` of the console log, or all of it. The text is the guest's, unfiltered.

@@ -32,8 +32,8 @@ pub mod code {
     /// The cloud takes no tags in the create of a server.
     pub const NO_TAGS_AT_CREATE: &str = "NoTagsAtCreate";
     /// An `If-Match` did not hold.
-    #[cfg(test)]
     pub const STALE_REVISION: &str = "RevisionNumberConstraintFailed";
+    pub const NO_SUCH_GROUP: &str = "SecurityGroupNotFound";
     pub const BALANCER_BUSY: &str = "ImmutableObject";
     /// The load balancer is in `ERROR`.
     pub const BALANCER_BROKEN: &str = "LoadBalancerInError";

@@ -1,5 +1,6 @@
 //! Neutron.
 
+mod edits;
 mod floating_ips;
 mod types;
 
@@ -13,6 +14,7 @@ use serde_json::json;
 use super::call::Call;
 use super::wire::compact;
 use super::{Allowance, Extension, Filter, Service, Session};
+pub use edits::PortSecurity;
 pub use types::*;
 
 /// Neutron's own pages are unlimited.

@@ -80,7 +80,7 @@ pub struct FixedIp {
     pub ip_address: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddressPair {
     pub ip_address: String,
     pub mac_address: Option<String>,
@@ -104,6 +104,13 @@ pub struct Port {
     pub fixed_ips: Vec<FixedIp>,
     #[serde(default)]
     pub tags: Vec<String>,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub mac_address: String,
+    pub port_security_enabled: Option<bool>,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub security_groups: Vec<String>,
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub allowed_address_pairs: Vec<AddressPair>,
     pub trunk_details: Option<TrunkDetails>,
     pub revision_number: Option<u64>,
     #[serde(default, deserialize_with = "wire::time")]

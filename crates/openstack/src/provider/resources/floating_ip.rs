@@ -322,7 +322,7 @@ impl Query<Connection> for ResolveFloatingIp {
 
 /// The one whose field has this value.
 #[derive(Debug, PartialEq)]
-pub(in crate::provider) struct ReadFloatingIp(&'static str, String);
+pub(in crate::provider) struct ReadFloatingIp(pub &'static str, pub String);
 
 impl Query<Connection> for ReadFloatingIp {
     type Answer = Option<FloatingIp>;

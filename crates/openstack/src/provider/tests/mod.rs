@@ -265,6 +265,8 @@ impl Case {
             inputs: &Inputs {
                 spec: self.spec.clone(),
                 spec_digest: "digest".into(),
+                vips: Vec::new(),
+                rebuilt_at: None,
                 full_placements: self.full_placements.clone(),
             },
         };

@@ -5,6 +5,7 @@ mod port_security;
 mod ports;
 
 pub(crate) use disks::volume_names;
+pub(crate) use ports::port_names;
 
 use std::collections::BTreeMap;
 

@@ -35,13 +35,13 @@ pub(super) fn plan(
 ) -> Resolved<(Vec<PlannedPort>, Vec<Problem>)> {
     let has_tags = facts.extensions.has(Extension::Tags);
     let mut problems = Problems::default();
-    let mut names = HashSet::new();
     let (mut ports, mut warnings) = (Vec::new(), Vec::new());
     if !has_tags {
         let message = "this cloud's Neutron has no tags, so only the server gets them";
         warnings.push(Problem::invalid("tags", message));
     }
-    for (position, entry) in entries(spec, vips, facts).iter().enumerate() {
+    let names = port_names(spec, &server.name);
+    for (entry, name) in entries(spec, vips, facts).iter().zip(names) {
         let trunk = entry.port.trunk.unwrap_or(spec.trunk);
         problems
             .0
@@ -49,17 +49,13 @@ pub(super) fn plan(
         let security = problems.take(port_security::plan(entry, facts));
         warnings.extend(security.warning);
         let (attachment, entry) = (entry.attachment, &entry.port);
-        let mut suffix = given(&entry.name_suffix).unwrap_or_else(|| position.to_string());
-        while !names.insert(child_name(&server.name, &suffix).to_lowercase()) {
-            suffix = format!("{suffix}-{position}");
-        }
         let tags = if has_tags {
             [&server.tags[..], &entry.tags].concat()
         } else {
             Vec::new()
         };
         let request = NewPort {
-            name: child_name(&server.name, &suffix),
+            name,
             description: given(&entry.description).unwrap_or_else(|| description.to_owned()),
             tags: distinct_tags(tags.iter().map(String::as_str))
                 .into_iter()
@@ -72,6 +68,22 @@ pub(super) fn plan(
         ports.push(PlannedPort { request, trunk });
     }
     problems.unless_any((ports, warnings))
+}
+
+/// In the order of the server's ports.
+pub(crate) fn port_names(spec: &Spec, machine: &str) -> Vec<String> {
+    let of_networks = spec.networks.iter().map(spec::Network::port_count).sum();
+    let suffixes = std::iter::repeat_n("", of_networks);
+    let suffixes = suffixes.chain(spec.ports.iter().map(|it| it.name_suffix.as_str()));
+    let mut taken = HashSet::new();
+    let name = |(position, suffix): (usize, &str)| {
+        let mut suffix = given(suffix).unwrap_or_else(|| position.to_string());
+        while !taken.insert(child_name(machine, &suffix).to_lowercase()) {
+            suffix = format!("{suffix}-{position}");
+        }
+        child_name(machine, &suffix)
+    };
+    suffixes.enumerate().map(name).collect()
 }
 
 fn entries<'a>(spec: &Spec, vips: &'a Vips, facts: &'a Facts) -> Vec<Entry<'a>> {
@@ -151,18 +163,8 @@ fn unsupported(entry: &Entry<'_>, trunk: bool, extensions: &Extensions) -> Vec<P
 
 /// The `nth` port of an entry of `networks`, as an entry of `ports`.
 fn as_port(network: &spec::Network, nth: usize) -> spec::Port {
-    let subnets = network
-        .subnets
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| network.names_a_network() || *index == nth);
     spec::Port {
-        tags: network
-            .port_tags
-            .iter()
-            .chain(subnets.flat_map(|(_, subnet)| &subnet.port_tags))
-            .cloned()
-            .collect(),
+        tags: network.tags_of_port(nth),
         vnic_type: network.vnic_type.clone(),
         profile: network.profile.clone(),
         port_security: network.port_security,

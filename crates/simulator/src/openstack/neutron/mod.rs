@@ -188,6 +188,14 @@ fn member(cloud: &mut Cloud, request: &Request, kind: Kind, id: &str, path: &[&s
             set_tags(cloud, kind, id, &tags).and(empty(201))
         }
         ("DELETE", _, ["tags", gone @ ..]) => {
+            if let [tag] = gone {
+                require!(
+                    old_tags.contains(tag),
+                    404,
+                    TagNotFound,
+                    "Tag {tag} could not be found."
+                );
+            }
             let kept = old_tags
                 .into_iter()
                 .filter(|old| gone.iter().any(|tag| tag != old));

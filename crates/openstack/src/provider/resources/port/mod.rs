@@ -224,7 +224,7 @@ pub(super) fn list_planned<'a>(decider: &Decider<'a>, plan: &Plan) -> Step<&'a A
     decider.ask(ListPorts("name", names.collect()))
 }
 
-pub(super) fn list_recorded<'a>(decider: &Decider<'a>) -> Step<&'a Arc<Listed>> {
+pub(in crate::provider) fn list_recorded<'a>(decider: &Decider<'a>) -> Step<&'a Arc<Listed>> {
     decider.ask(ListPorts("id", decider.record.ids(Kind::Port)))
 }
 
