@@ -19,6 +19,7 @@ mod nodes;
 mod orphans;
 mod provider;
 mod providers;
+mod rebuild;
 mod server;
 mod timing;
 mod wait;
@@ -38,6 +39,7 @@ pub use nodes::{Lookup, NodeInstance, NodeRef, Nodes};
 pub use orphans::{Marked, MarkedResources, OrphanFilter};
 pub use provider::{Consent, Credentials, Goal, Peers, Power, Provider, Request, ServerRef, Wake};
 pub use providers::Providers;
+pub use rebuild::{RebuildRequest, RebuildStatus, Rebuilds};
 pub use server::{
     BootState, Ownership, OwnershipContext, Removal, Resolution, Scope, ServerRecord, Witnesses,
 };

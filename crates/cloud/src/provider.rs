@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::http::{Lane, Priority};
 use crate::{
     Bootstrap, CredentialsRef, Decision, Finding, Identity, Instance, MarkedResources, Nodes,
-    Preview, Problem, Purpose, Result, Size, Validation, Vips,
+    Preview, Problem, Purpose, Rebuilds, Result, Size, Validation, Vips,
 };
 
 /// Every `spec` is a Machine's raw `providerSpec.value`.
@@ -96,6 +96,11 @@ pub trait Provider: Send + Sync {
 
     /// How to find what has lost its Machine.
     fn marked_resources(&self) -> &dyn MarkedResources;
+
+    /// `None` for a cloud whose servers are not rebuilt.
+    fn rebuilds(&self) -> Option<&dyn Rebuilds> {
+        None
+    }
 
     /// `None` for a cloud whose Nodes are left to a cloud controller manager of its own.
     fn nodes(&self) -> Option<&dyn Nodes> {

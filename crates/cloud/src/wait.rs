@@ -42,6 +42,8 @@ pub enum Reason {
     Booting,
     JoiningPool,
     LeavingPool,
+    /// The server is out of its pools, until its rebuild has led to a ready Node.
+    Rebuilding,
     Deleting,
     /// A create may or may not have been carried out.
     Settling,
@@ -79,6 +81,7 @@ impl Reason {
                 | Self::Booting
                 | Self::JoiningPool
                 | Self::LeavingPool
+                | Self::Rebuilding
                 | Self::Deleting
         )
     }
@@ -90,6 +93,7 @@ impl Reason {
             Self::Booting => "Booting",
             Self::JoiningPool => "JoiningPool",
             Self::LeavingPool => "LeavingPool",
+            Self::Rebuilding => "Rebuilding",
             Self::Deleting => "Deleting",
             Self::Settling => "Settling",
             Self::ServerVanished => "ServerVanished",

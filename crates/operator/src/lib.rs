@@ -19,6 +19,7 @@ mod nodelink;
 pub mod orphans;
 mod ownership;
 mod pod;
+mod rebuild;
 mod repair;
 pub mod rollout;
 mod run;

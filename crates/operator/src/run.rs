@@ -140,7 +140,12 @@ async fn run_controller(controller: Controller, context: Arc<Context>) {
 
         Controller::MachineSet => crate::machineset::run(context).await,
 
-        Controller::Rollout => crate::rollout::run(context).await,
+        Controller::Rollout => {
+            tokio::join!(
+                crate::rollout::run(context.clone()),
+                crate::rebuild::run(context)
+            );
+        }
 
         Controller::Capacity => crate::capacity::run(context).await,
 

@@ -22,6 +22,8 @@ pub enum Guest {
     Absent,
 }
 
+const LAUNCHED_AT: &str = "OS-SRV-USG:launched_at";
+
 type Shape = Box<dyn Fn(&mut Value) + Send>;
 
 /// The test's orders to the guests. By default each is [`Guest::Ready`].
@@ -65,19 +67,26 @@ pub(crate) struct Kubelets {
     pub(crate) cluster: Cluster,
 }
 
-/// A Node is registered once: one that is deleted stays away, as with a real kubelet.
+/// A guest registers its Node once: one that is deleted stays away, as with a real kubelet.
 struct Registered {
     name: String,
     uid: String,
+    /// Tells the guest from the one that follows a rebuild.
+    launched_at: Value,
     /// `None` after a restart.
     shown: Option<Guest>,
 }
 
 impl Registered {
-    fn of(node: &Value, shown: Option<Guest>) -> Self {
+    fn is_on(&self, server: &Server) -> bool {
+        self.launched_at == server.raw[LAUNCHED_AT]
+    }
+
+    fn of(node: &Value, server: &Server, shown: Option<Guest>) -> Self {
         Self {
             name: node.name().to_owned(),
             uid: node.text("/metadata/uid").to_owned(),
+            launched_at: server.raw[LAUNCHED_AT].clone(),
             shown,
         }
     }
@@ -104,7 +113,7 @@ impl Kubelets {
         let registered = |server: Server| {
             let node =
                 (nodes.iter()).find(|it| it.text("/spec/providerID") == server.provider_id)?;
-            Some((server.id, Registered::of(node, None)))
+            Some((server.id.clone(), Registered::of(node, &server, None)))
         };
         let servers = self.cloud.servers().await;
         servers.into_iter().filter_map(registered).collect()
@@ -116,13 +125,14 @@ impl Kubelets {
         for server in &servers {
             let guest = self.guests.order(server);
             let can_join = guest != Guest::Absent && !server.addresses.is_empty();
-            if can_join && !nodes.contains_key(&server.id) {
+            let has_joined = nodes.get(&server.id).is_some_and(|it| it.is_on(server));
+            if can_join && !has_joined {
                 let node = self.register(server, guest).await;
                 nodes.extend(node.map(|node| (server.id.clone(), node)));
             }
         }
         for (id, node) in nodes {
-            let server = servers.iter().find(|server| server.id == *id);
+            let server = servers.iter().find(|it| it.id == *id && node.is_on(it));
             let guest = server.map_or(Guest::Unreachable, |server| self.guests.order(server));
             if node.shown.replace(guest) != Some(guest) {
                 let status = json!({"conditions": [ready(guest)]});
@@ -161,7 +171,7 @@ impl Kubelets {
         }
         let node = self.cluster.send(Method::POST, "/api/v1/nodes", &node);
         let node = unless(409, node.await)?;
-        Some(Registered::of(&node, Some(shown)))
+        Some(Registered::of(&node, server, Some(shown)))
     }
 
     async fn tend_pods(&self, nodes: &HashMap<String, Registered>) {

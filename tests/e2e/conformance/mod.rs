@@ -15,6 +15,7 @@ mod octavia;
 mod ports;
 mod project;
 mod quota;
+mod rebuild;
 
 use std::cell::RefCell;
 use std::panic::Location;

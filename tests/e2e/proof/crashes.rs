@@ -11,7 +11,7 @@ use regex::Regex;
 use testbed::{Bed, Call, Object, Platform, Request, Rule, until};
 
 use super::life::{Life, Shape, portrait, portrait_at_rest};
-use super::rollout::{self, Rollout};
+use super::rollout::Rollout;
 use super::step::{Stage, Step};
 use super::{PLATFORMS, edit, side_by_side, variable};
 
@@ -48,7 +48,7 @@ impl Recording {
                 let (set, old) = rollout.begin(bed).await;
                 let began = Instant::now();
                 rollout.complete(bed, &set, &old).await;
-                let belongs = |write: &Request| write.at >= began && rollout::may_write(write);
+                let belongs = |write: &Request| write.at >= began && rollout.may_write(write);
                 recording.get_or_init(|| Self {
                     life,
                     steps: Step::record(bed, Stage::Rollout, belongs),
@@ -321,8 +321,14 @@ fn sim_the_most_dangerous_points() {
 #[test]
 #[ignore = "takes minutes: make chaos"]
 fn sim_every_point() {
-    // A rollout's own writes go to Kubernetes, so one cloud is enough.
-    let rolled = [Rollout::Surge, Rollout::NoSurge, Rollout::InPlace].map(|rollout| Life {
+    // Only a rebuild writes to the cloud, so OpenStack is enough.
+    let rolled = [
+        Rollout::Surge,
+        Rollout::NoSurge,
+        Rollout::InPlace,
+        Rollout::Rebuild,
+    ]
+    .map(|rollout| Life {
         platform: Platform::OpenStack,
         shape: Shape::Rolled(rollout),
     });

@@ -248,7 +248,7 @@ fn tokens(bed: &Bed) -> testbed::Cluster {
 }
 
 /// Whether any of the tokens that the operator asked for exists.
-async fn has_token(bed: &Bed) -> bool {
+pub(super) async fn has_token(bed: &Bed) -> bool {
     for create in bed.api().requests("^POST .*/kube-system/secrets[?&]*$") {
         let secret = tokens(bed).object(Kind::SECRET, create.json().name());
         if secret.find().await.is_some() {

@@ -1,14 +1,16 @@
 //! The rollout of a set of one, with the checks that hold however it is disturbed.
 
-use testbed::{Bed, Call, Json, Object, Pattern, Request, json, until};
+use testbed::{Bed, Call, Json, Object, Pattern, Request, USER_DATA, json, until};
 
 use super::launches;
+use super::life::has_token;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rollout {
     Surge,
     NoSurge,
     InPlace,
+    Rebuild,
 }
 
 impl Rollout {
@@ -20,7 +22,14 @@ impl Rollout {
                 .annotate("machinewright/rollout-max-surge", "0")
                 .annotate("machinewright/rollout-max-unavailable", "1");
         }
-        let set = set.annotate("machinewright/rollout", "RollingUpdate").await;
+        let strategy = if self == Self::Rebuild {
+            bed.secret(USER_DATA, json!({"userData": "#{{ .Token }}"}))
+                .await;
+            "Rebuild"
+        } else {
+            "RollingUpdate"
+        };
+        let set = set.annotate("machinewright/rollout", strategy).await;
         let old = bed.cluster.object_for(&set.runs(1).await[0]);
         set.condition("MachinesReady", "True").await;
         bed.machinewright(&["rollout", "status", &set.name])
@@ -45,7 +54,7 @@ impl Rollout {
                     .starts_with("2 ")
         })
         .await;
-        assert!(self == Self::InPlace || old.find().await.is_none());
+        assert!(self.keeps_the_server() || old.find().await.is_none());
         let machine = bed.cluster.object_for(&set.runs(1).await[0]);
         let node = bed.node(&machine);
         node.until("has the label", |it| it.label("edited") == "yes")
@@ -64,11 +73,12 @@ impl Rollout {
             bed.cloud.servers().await.len() == 1
         })
         .await;
+        until("no token is left", async || !has_token(bed).await).await;
         if was_deleted {
             return;
         }
         let launches = launches(bed);
-        assert_eq!(launches.len(), if self == Self::InPlace { 1 } else { 2 });
+        assert_eq!(launches.len(), if self.keeps_the_server() { 1 } else { 2 });
         let deletion = || bed.proxy.requests(Call::DeleteServer)[0].at;
         match self {
             Self::Surge => {
@@ -79,12 +89,30 @@ impl Rollout {
             }
             Self::NoSurge => assert!(deletion() < launches[1].at),
             Self::InPlace => assert_eq!(bed.proxy.count(Call::DeleteServer), 0),
+            Self::Rebuild => {
+                let requests = bed.proxy.requests("^POST .*/action$");
+                let accepted = requests
+                    .iter()
+                    .filter(|it| it.forwarded && !it.was_refused());
+                assert_eq!(accepted.count(), 1);
+                let node = bed.node(&bed.cluster.object_for(&machine)).get().await;
+                assert_ne!(node["spec"]["unschedulable"], true);
+                assert_eq!(machine.annotation("machinewright/revision"), "2");
+            }
         }
     }
-}
 
-/// The other writes are those of any Machine's life.
-pub(super) fn may_write(write: &Request) -> bool {
-    let path = write.line.split('?').next().unwrap();
-    path.contains("/machinesets/") || path.contains("/machines") && !path.ends_with("/status")
+    fn keeps_the_server(self) -> bool {
+        matches!(self, Self::InPlace | Self::Rebuild)
+    }
+
+    /// The other writes are those of any Machine's life, or of any rollout.
+    pub(super) fn may_write(self, write: &Request) -> bool {
+        let path = write.line.split('?').next().unwrap();
+        let is_to_the_set = path.contains("/machinesets/");
+        match self {
+            Self::Rebuild => !is_to_the_set,
+            _ => is_to_the_set || path.contains("/machines") && !path.ends_with("/status"),
+        }
+    }
 }

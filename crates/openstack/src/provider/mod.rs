@@ -10,6 +10,7 @@ mod logins;
 mod orphans;
 mod project;
 mod quota;
+mod rebuild;
 mod record;
 mod resources;
 mod servers;
@@ -266,6 +267,10 @@ impl Provider for OpenStack {
 
     fn marked_resources(&self) -> &dyn cloud::MarkedResources {
         self
+    }
+
+    fn rebuilds(&self) -> Option<&dyn cloud::Rebuilds> {
+        Some(self)
     }
 
     async fn console(

@@ -104,7 +104,7 @@ pub(super) fn instance(mut server: Server) -> Instance {
     let state = match (server.status.as_str(), server.task_state.as_deref()) {
         ("SOFT_DELETED", _) => InstanceState::Recoverable,
         (_, Some("deleting" | "soft-deleting")) => InstanceState::Deleting,
-        ("BUILD", _) => InstanceState::Building,
+        ("BUILD" | "REBUILD", _) => InstanceState::Building,
         ("ACTIVE", _) => InstanceState::Running,
         ("SHUTOFF", _) => InstanceState::Stopped,
         ("ERROR", _) => InstanceState::Broken,

@@ -11,7 +11,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest as Csr;
 
 use super::request::{AltName, NODE_USER_PREFIX, NODES_GROUP, Request};
-use crate::ownership;
+use crate::{ownership, rebuild};
 
 pub(super) const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 pub(super) const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
@@ -198,6 +198,7 @@ fn check_client(
             .unwrap_or_default()
     });
     let up = ProviderStatus::server_first_seen(machine).unwrap_or(born);
+    let up = up.max(rebuild::last_start(machine).unwrap_or(up));
     require(born.duration_since(asked) <= CLOCK_SKEW, Refusal::TooEarly)?;
     require(
         asked <= up || asked.duration_since(up).unsigned_abs() <= facts.join_window,

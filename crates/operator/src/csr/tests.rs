@@ -380,6 +380,16 @@ fn a_client_certificate_is_for_a_first_join_with_the_right_credential() {
 }
 
 #[test]
+fn a_rebuild_opens_the_join_window_again() {
+    for (seconds_ago, refusal) in [(10, None), (7201, Some(Refusal::TooLate))] {
+        let record = json!({"rebuiltAt": ago(seconds_ago)}).to_string();
+        let rebuilt = json!({"metadata": {"annotations": {"machinewright/rebuild": record}}});
+        let case = Case::shared_token().born(90_000).machine(rebuilt);
+        assert_eq!(case.refusal(), refusal);
+    }
+}
+
+#[test]
 fn a_serving_certificate_is_for_the_requesters_own_addresses() {
     let foreign = |name: &str| {
         (

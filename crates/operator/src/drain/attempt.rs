@@ -25,7 +25,8 @@ const VOLUME_DETACH_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub(super) struct Attempt<'a> {
     pub(super) context: &'a Context,
-    pub(super) volumes: &'a Volumes,
+    /// `None` leaves the wait for them to the caller.
+    pub(super) volumes: Option<&'a Volumes>,
     pub(super) machine: &'a Machine,
     pub(super) node: &'a Node,
     pub(super) started: Timestamp,
@@ -80,7 +81,10 @@ impl Attempt<'_> {
             return self.wait(clock, until, "Draining", message).await;
         }
 
-        let attached = self.volumes.attached(self.node, &pods).await?;
+        let Some(volumes) = self.volumes else {
+            return Ok(done);
+        };
+        let attached = volumes.attached(self.node, &pods).await?;
         if attached.is_empty() {
             return Ok(done);
         }

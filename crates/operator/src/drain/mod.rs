@@ -7,6 +7,7 @@
 mod attempt;
 mod decide;
 mod pods;
+mod rebuild;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +24,7 @@ use tracing::info;
 
 use self::attempt::Attempt;
 use self::decide::{Facts, Peer, Step, decide};
+pub(crate) use self::rebuild::{for_rebuild, undone};
 use crate::runtime::{Context, Controller, Error, Index, Key, Next, Queue, Result};
 use crate::volumes::Volumes;
 use crate::{node, ownership};
@@ -232,7 +234,7 @@ async fn advance(context: &Context, facts: &Facts, shared: &Shared) -> Result<Op
             drop(lock);
             let attempt = Attempt {
                 context,
-                volumes: &shared.volumes,
+                volumes: Some(&shared.volumes),
                 machine,
                 node: &node,
                 started,

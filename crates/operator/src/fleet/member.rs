@@ -14,7 +14,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use kube::ResourceExt;
 
-use crate::node;
+use crate::{node, rebuild};
+
+const ROLE_LABEL: &str = "machine.openshift.io/cluster-api-machine-role";
 
 #[derive(Clone, Debug)]
 pub struct Member {
@@ -57,6 +59,11 @@ impl Member {
         let exists = self.machine.condition(condition::INSTANCE_EXISTS);
         let is_building = exists.is_some_and(|it| it.is_true()) && !self.has_failed();
         self.machine.provider_id().is_none() && !is_building
+    }
+
+    pub(crate) fn is_control_plane(&self) -> bool {
+        self.node.as_deref().is_some_and(node::is_control_plane)
+            || (self.machine.labels().get(ROLE_LABEL)).is_some_and(|role| role == "master")
     }
 
     /// When its Node registered.
@@ -165,6 +172,9 @@ impl Member {
         }
         if let Some(repair) = unmet(condition::REPAIRED) {
             return Some(Obstacle::new("UnderRepair", repair.message.as_deref()));
+        }
+        if let Some(rebuild) = unmet(rebuild::REBUILT) {
+            return Some(Obstacle::new("BeingRebuilt", rebuild.message.as_deref()));
         }
         if let Some(wait) = unmet(condition::INSTANCE_READY) {
             let reason = wait.reason.as_deref().unwrap_or("WaitingForTheServer");

@@ -19,8 +19,6 @@ use crate::fleet::{self, Member};
 use crate::join::Evidence;
 use crate::{node, repair};
 
-const ROLE_LABEL: &str = "machine.openshift.io/cluster-api-machine-role";
-
 pub(super) struct Facts<'a, 'f> {
     pub(super) check: &'a MachineHealthCheck,
     /// All those of the namespace.
@@ -406,7 +404,8 @@ fn remediate<'a>(
             postpone("ReplacementDisabled", why)
         } else if remedy == Remedy::Replace && member.machine.controller().is_none() {
             Action::Skip
-        } else if is_control_plane(member) && !control_plane_can_spare(member, facts.machines, plan)
+        } else if member.is_control_plane()
+            && !control_plane_can_spare(member, facts.machines, plan)
         {
             let why = "until most of the control plane is ready and none of it is being deleted";
             postpone("ControlPlaneAtRisk", why.to_owned())
@@ -426,23 +425,14 @@ fn remediate<'a>(
     first_postponed
 }
 
-fn is_control_plane(member: &Member) -> bool {
-    member.node.as_deref().is_some_and(node::is_control_plane)
-        || member
-            .machine
-            .labels()
-            .get(ROLE_LABEL)
-            .is_some_and(|role| role == "master")
-}
-
 /// Replacing a member is no cure for etcd without a quorum, and destroys a copy of its data.
 fn control_plane_can_spare(member: &Member, machines: &[Member], plan: &Plan<'_>) -> bool {
     let others = machines
         .iter()
-        .filter(|it| is_control_plane(it) && it.name() != member.name())
+        .filter(|it| it.is_control_plane() && it.name() != member.name())
         .collect_vec();
     let ready = others.iter().filter(|it| it.is_ready()).count();
     ready * 2 > others.len() + 1
         && !others.iter().any(|it| it.machine.is_deleting())
-        && !plan.disrupted().any(is_control_plane)
+        && !plan.disrupted().any(Member::is_control_plane)
 }

@@ -13,7 +13,7 @@ use kube::core::Selector;
 use super::remediation::Remediation;
 use crate::fleet::{Member, candidate};
 use crate::repair::{Record, Stage};
-use crate::{node, rollout};
+use crate::{node, rebuild, rollout};
 
 const STRATEGY_ANNOTATION: &str = "machine.openshift.io/remediation-strategy";
 const EXTERNAL_REMEDIATION_ANNOTATION: &str = "host.metal3.io/external-remediation";
@@ -149,7 +149,7 @@ impl<'a> Policy<'a> {
         if member.has_failed() {
             return Some((Timestamp::MIN, Symptom::Failed));
         }
-        if member.machine.node_name().is_none() {
+        if member.machine.node_name().is_none() || rebuild::has_no_guest(&member.machine) {
             let timeout = Some(self.startup_timeout).filter(|timeout| !timeout.is_zero())?;
             let due = after(startup_began(member)?.max(recovery.since), timeout);
             let recovered = after(server_in_sight_since(member)?, recovery.grace.min(timeout));
@@ -201,8 +201,8 @@ impl<'a> Policy<'a> {
     }
 }
 
-/// The clock starts with the Machine, and once more with its server: a changing message does not
-/// put it back. It never starts for a Machine that no controller has taken up.
+/// The clock starts with the Machine, and once more with its server and with a rebuild: a changing
+/// message does not put it back. It never starts for a Machine that no controller has taken up.
 fn startup_began(member: &Member) -> Option<Timestamp> {
     let machine = &member.machine;
     machine.status.as_ref()?.last_updated?;
@@ -210,7 +210,8 @@ fn startup_began(member: &Member) -> Option<Timestamp> {
     let created = candidate::awaited(machine)
         .is_none()
         .then(|| member.created());
-    ProviderStatus::server_first_seen(machine).or(created)
+    let began = ProviderStatus::server_first_seen(machine).or(created);
+    began.max(rebuild::last_start(machine))
 }
 
 /// `None` while the cloud cannot be asked about the Machine's server.

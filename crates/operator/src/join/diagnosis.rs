@@ -3,6 +3,7 @@
 use kube::ResourceExt;
 
 use crate::fleet::Member;
+use crate::rebuild::installed_at;
 use crate::runtime::{Context, Index, Key};
 
 /// What else is known about a Machine without a Node.
@@ -36,7 +37,7 @@ pub(crate) fn likely_cause(member: &Member, machines: &[Member], evidence: Evide
     );
     let is_twin = |it: &&Member| it.machine.provider_spec() == member.machine.provider_spec();
     let joined = machines.iter().filter(|it| it.node.is_some());
-    let newest_twin = joined.filter(is_twin).map(Member::created).max();
+    let newest_twin = joined.filter(is_twin).map(installed_at).max();
     if evidence.has_namesake {
         "A Node of its name exists but is not linked: compare its providerID and addresses with \
          the Machine's, and delete it if it is a leftover"
@@ -47,7 +48,7 @@ pub(crate) fn likely_cause(member: &Member, machines: &[Member], evidence: Evide
             .to_owned()
     } else if evidence.lacks_user_data {
         "The provider spec names no user data, so nothing tells the server to join".to_owned()
-    } else if newest_twin.is_some_and(|created| created >= member.created()) {
+    } else if newest_twin.is_some_and(|created| created >= installed_at(member)) {
         format!(
             "Another Machine with the same spec has joined since, so suspect this server or its host. {console}"
         )

@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 pub(crate) use self::diagnosis::{Evidence, likely_cause};
-use crate::fleet;
 use crate::runtime::{Context, Controller, Key, Next, Queue, Result};
+use crate::{fleet, rebuild};
 
 /// A pass takes a whole namespace, since each diagnosis compares the Machine with all the others.
 pub(crate) async fn run(context: Arc<Context>) {
@@ -45,7 +45,8 @@ fn late_at(machine: &Machine, timeout: Duration) -> Option<Timestamp> {
         return None;
     }
     let server = machine.server_status()?;
-    (server.state == ServerState::Running).then(|| cloud::after(server.since, timeout))
+    let since = rebuild::last_start(machine).map_or(server.since, |it| it.max(server.since));
+    (server.state == ServerState::Running).then(|| cloud::after(since, timeout))
 }
 
 async fn reconcile(context: Arc<Context>, namespace: Key) -> Result<Next> {

@@ -13,7 +13,7 @@ use super::local_state::LocalState;
 use super::reconcile::Reconcile;
 use crate::ownership::seniority;
 use crate::runtime::{Index, Key, Store};
-use crate::{credentials, fleet};
+use crate::{credentials, fleet, rebuild};
 
 impl Reconcile<'_> {
     /// Decides with the spec's credentials. Where those are of no use, the last that led to the
@@ -71,7 +71,11 @@ impl Reconcile<'_> {
             set: fleet::group_of(machine),
             identity,
             goal: self.goal,
-            spec: machine.provider_spec().cloned().unwrap_or_default(),
+            spec: rebuild::spec_to_apply(
+                self.provider,
+                machine,
+                machine.provider_spec().cloned().unwrap_or_default(),
+            ),
             server: ServerRef {
                 provider_id: machine.provider_id().map(str::to_owned),
                 record: self.stored.record.clone(),
@@ -93,7 +97,9 @@ impl Reconcile<'_> {
             wake: Arc::clone(&local.cloud_wake),
             now,
         };
-        Ok((self.provider.decide(&request).await?, inputs))
+        let mut decision = self.provider.decide(&request).await?;
+        rebuild::explain(machine, &mut decision.report);
+        Ok((decision, inputs))
     }
 
     /// Once for a new Machine and once for each edit, but not again after a restart.

@@ -9,7 +9,7 @@ use super::reconcile::Reconcile;
 use super::status::Observation;
 use crate::fleet::candidate;
 use crate::runtime::Result;
-use crate::userdata;
+use crate::{rebuild, userdata};
 
 impl Reconcile<'_> {
     /// Checks the user data before anything is made, and renders it for the server's create.
@@ -48,7 +48,7 @@ impl Reconcile<'_> {
 
     pub(super) async fn revoke_spent_token(&mut self) -> Result<()> {
         let machine = &self.machine;
-        let is_spent = machine.node_ref().is_some()
+        let is_spent = machine.node_ref().is_some() && !rebuild::needs_token(machine)
             || self.goal != Goal::Run
             || machine.phase() == Some(Phase::Failed);
         let Some(token_id) = self.stored.join_token.take_if(|_| is_spent) else {

@@ -5,20 +5,20 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::budget::Order;
-use super::decide::Action;
+use super::decide::{Action, Plan};
 use super::hooks;
-use super::node_metadata::NodeMetadata;
 use crate::fleet::breaker::Breaker;
 use crate::fleet::edit::Edit;
 use crate::fleet::{self, Member, candidate};
 use crate::machineset::{names_starting_at, new_machine};
+use crate::rebuild::{Rebuild, Record, Stage, Target};
 use crate::runtime::{Context, Key, Result};
 
 /// Gives the name of the candidate that it made, if any. Without a set, there is only undoing.
 pub(super) async fn perform(
     context: &Context,
     set: Option<&MachineSet>,
-    node_metadata: &NodeMetadata,
+    plan: &Plan<'_>,
     action: &Action<'_>,
 ) -> Result<Option<String>> {
     let tell = |message: String| {
@@ -50,9 +50,24 @@ pub(super) async fn perform(
             change(context, candidate, assign).await?;
         }
         (&Action::Edit { member, watched }, Some(set)) => {
-            change(context, member, |it| edit(it, set, node_metadata, watched)).await?;
+            change(context, member, |it| edit(it, set, plan, watched)).await?;
             let message = format!("Updated Machine {} in place", member.name());
             context.events.normal(set, "Updating", message);
+        }
+        (Action::Rebuild(member), Some(set)) => {
+            let mut record = Record::of(&member.machine);
+            let template = fleet::template_fingerprint(set);
+            record.rebuild = Some(Rebuild::new(member, template, Timestamp::now()));
+            change(context, member, |it| record.put_on(it)).await?;
+            let message = format!("Began the rebuild of Machine {}", member.name());
+            context.events.normal(set, "Rebuilding", message);
+        }
+        (Action::ApproveRebuild(member), Some(set)) => {
+            change(context, member, |it| approve_rebuild(it, set, plan)).await?;
+        }
+        (Action::CancelRebuild(member), _) => {
+            let cancel = |it: &mut Machine| Record::change(it, |it| it.stage = Stage::Cancelling);
+            change(context, member, cancel).await?;
         }
         (Action::Withdraw(member) | Action::Discard(member), _) => {
             // Unchanged, or it may have come up or become a member meanwhile.
@@ -111,10 +126,36 @@ async fn create(context: &Context, set: &MachineSet, old: &Member, order: Order)
     Ok(name)
 }
 
-fn edit(machine: &mut Machine, set: &MachineSet, node_metadata: &NodeMetadata, watched: bool) {
+/// The labels and taints go first, since the user data may name them.
+fn approve_rebuild(machine: &mut Machine, set: &MachineSet, plan: &Plan<'_>) {
     let template = &set.spec.template.spec;
-    machine.spec.provider_spec = template.provider_spec.clone();
-    node_metadata.apply(&mut machine.spec, template);
+    plan.node_metadata.apply(&mut machine.spec, template, &[]);
+    let mut wanted = machine.clone();
+    wanted.spec.provider_spec = template.provider_spec.clone();
+    fleet::annotate(
+        &mut wanted,
+        names::REVISION_ANNOTATION,
+        set.revision().cloned(),
+    );
+    let target = Target::between(machine, &wanted);
+    Record::change(machine, |it| {
+        (it.stage, it.target) = (Stage::Approved, Some(target));
+        it.template = fleet::template_fingerprint(set);
+    });
+}
+
+fn edit(machine: &mut Machine, set: &MachineSet, plan: &Plan<'_>, watched: bool) {
+    let template = &set.spec.template.spec;
+    let mut unapplied = plan.unapplied.iter();
+    let unapplied = unapplied.find(|it| it.member.machine.metadata.name == machine.metadata.name);
+    // A spec that took every key would no longer tell what its server lacks.
+    machine.spec.provider_spec.value = match unapplied {
+        Some(it) => (machine.provider_spec().zip(set.provider_spec()))
+            .map(|(spec, template)| it.change.edit_in_place(spec, template)),
+        None => template.provider_spec.value.clone(),
+    };
+    let withheld = unapplied.map_or(&[][..], |it| &it.change.keys);
+    (plan.node_metadata).apply(&mut machine.spec, template, withheld);
     let edit = Edit {
         template: fleet::template_fingerprint(set),
         generation: machine

@@ -8,6 +8,7 @@ use kube::api::PostParams;
 use super::change::{self, Method};
 use super::groups;
 use super::node_metadata::NodeMetadata;
+use super::settings::Strategy;
 use crate::machineset::new_machine;
 use crate::runtime::{Context, Error, Key, Result};
 
@@ -28,10 +29,11 @@ pub(super) async fn objection(context: &Context, set: &MachineSet) -> Result<Opt
         Err(error) => return Err(error),
     };
     let [spec, template] = [&admitted, &sample].map(|it| it.provider_spec().unwrap_or_default());
-    let of_spec = change::of_provider_spec(&context.providers, spec, template, &[]);
+    let of_spec =
+        change::of_provider_spec(&context.providers, spec, template, &[], Strategy::of(set));
     let change = groups::between(&admitted, set, of_spec, &NodeMetadata::of(set, &[]));
     // Admission also fills in defaults, which need no new server.
-    Ok(change.filter(|it| it.method == Method::Replace).map(|change| {
+    Ok(change.filter(|it| it.method > Method::InPlace).map(|change| {
         format!(
             "An admission webhook or policy changes {} of each new Machine, which is then outdated \
              too: write the same into the template, or exempt this set's Machines",

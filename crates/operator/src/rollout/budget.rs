@@ -1,8 +1,9 @@
 //! How many replacements may start now, and in which order each one makes and breaks.
 
-use super::groups::{Groups, waits};
+use super::groups::{Groups, is_being_rebuilt, waits};
 use crate::fleet::Member;
 use crate::fleet::candidate::is_candidate;
+use crate::rebuild::{self, is_spent};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Order {
@@ -28,9 +29,15 @@ impl Budget {
         let settings = groups.settings;
         // A candidate that failed has its server until it is gone.
         let discarded = groups.leaving.iter().chain(&groups.unfit);
+        let outdated = || groups.updates.iter().map(|it| it.member);
+        let rebuilding = || outdated().filter(|it| is_being_rebuilt(it));
+        let is_new = |it: &&&Member| {
+            waits(it) || is_being_rebuilt(it) || rebuild::last_start(&it.machine).is_some()
+        };
         let under_way = surging
             + discarded.filter(|it| is_candidate(&it.machine)).count()
-            + groups.pending.iter().filter(|it| waits(it)).count();
+            + rebuilding().filter(|it| !is_spent(it)).count()
+            + groups.pending.iter().filter(is_new).count();
         let floor = groups.replicas.saturating_sub(settings.max_unavailable);
         let spare = |counts: &dyn Fn(&Member) -> bool| {
             let count = groups.members().filter(|it| counts(it)).count();
@@ -44,8 +51,8 @@ impl Budget {
             surge: settings.max_surge.saturating_sub(groups.extra_servers()),
             unavailable: settings
                 .max_unavailable
-                .saturating_sub(groups.pending.len()),
-            spare_ready: spare(&Member::is_ready),
+                .saturating_sub(groups.pending.len() + rebuilding().count()),
+            spare_ready: spare(&|it| it.is_ready() && !is_being_rebuilt(it)),
             spare_available: spare(&|it| groups.is_available(it)),
         }
     }
@@ -61,12 +68,17 @@ impl Budget {
         Some(Order::MakeFirst)
     }
 
+    /// For what starts whatever the budget.
+    pub(super) fn note_start(&mut self) {
+        self.starts = self.starts.saturating_sub(1);
+    }
+
     pub(super) fn take_break_first(&mut self, groups: &Groups<'_, '_>, old: &Member) -> bool {
         let Some(starts) = self.starts.checked_sub(1) else {
             return false;
         };
-        // One that has never had a Node costs nothing.
-        if old.machine.node_name().is_some() {
+        // One that has never had a Node costs nothing, nor one that a rebuild has left without.
+        if old.machine.node_name().is_some() && !is_spent(old) {
             // A Node that is not ready may recover within its grace.
             let is_ready = !groups.is_down(old);
             let (Some(unavailable), Some(spare_ready), Some(spare_available)) = (

@@ -4,12 +4,15 @@ use cloud::{CredentialsRef, Provider, Providers};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::settings::Strategy;
+
 pub(super) const PROVIDER_SPEC: &str = "spec.providerSpec.value";
 
 /// The cheapest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Method {
     InPlace,
+    Rebuild,
     Replace,
 }
 
@@ -18,6 +21,8 @@ pub(super) struct Change {
     pub(super) method: Method,
     /// Never their values, which may be secret.
     pub(super) keys: Vec<String>,
+    /// The further keys that differ, and that could be edited in place.
+    pub(super) in_place: Vec<String>,
 }
 
 impl Change {
@@ -25,16 +30,44 @@ impl Change {
         Self {
             method,
             keys: vec![key.into()],
+            in_place: Vec::new(),
         }
     }
 
     /// The costliest method among `changes`, with the keys that need it.
     pub(super) fn sum(changes: impl IntoIterator<Item = Self>) -> Option<Self> {
-        let costliest = changes.into_iter().max_set_by_key(|it| it.method);
+        let changes = changes.into_iter().collect_vec();
+        let method = changes.iter().map(|it| it.method).max()?;
+        let (mut keys, mut in_place) = (Vec::new(), Vec::new());
+        for change in changes {
+            in_place.extend(change.in_place);
+            if change.method == method {
+                keys.extend(change.keys);
+            } else if change.method == Method::InPlace {
+                in_place.extend(change.keys);
+            }
+        }
         Some(Self {
-            method: costliest.first()?.method,
-            keys: costliest.into_iter().flat_map(|it| it.keys).collect(),
+            method,
+            keys,
+            in_place,
         })
+    }
+
+    /// What is left of it for a Machine that is neither rebuilt nor replaced.
+    pub(super) fn in_place_part(&self) -> Option<Self> {
+        let keys = match self.method {
+            Method::InPlace => &self.keys,
+            Method::Rebuild | Method::Replace => &self.in_place,
+        };
+        Self::sum(keys.iter().map(|key| Self::new(Method::InPlace, key)))
+    }
+
+    /// `spec` with those keys of `template` that this change can edit in place.
+    pub(super) fn edit_in_place(&self, spec: &Value, template: &Value) -> Value {
+        let keys = self.in_place.iter();
+        keys.filter_map(|key| key.strip_prefix(PROVIDER_SPEC)?.strip_prefix('.'))
+            .fold(spec.clone(), |spec, key| with_key_of(spec, template, key))
     }
 
     pub(super) fn concerns_the_cloud(&self) -> bool {
@@ -49,6 +82,7 @@ pub(super) fn of_provider_spec(
     spec: &Value,
     template: &Value,
     same_project: &[CredentialsRef],
+    strategy: Strategy,
 ) -> Option<Change> {
     // A Machine of some other controller's kind is left alone.
     let provider = &**providers.for_spec(spec)?;
@@ -59,30 +93,42 @@ pub(super) fn of_provider_spec(
         ));
     }
     let may_switch = (provider.credentials(spec)).is_ok_and(|it| same_project.contains(&it));
-    between(spec, template, |spec| match may_switch {
-        true => provider.same_server(&with_credentials_of(provider, spec, template), template),
-        false => provider.same_server(spec, template),
+    let rebuilds = provider
+        .rebuilds()
+        .filter(|_| strategy == Strategy::Rebuild);
+    between(spec, template, |spec| {
+        let switched = may_switch.then(|| with_credentials_of(provider, spec, template));
+        let spec = switched.as_ref().unwrap_or(spec);
+        if provider.same_server(spec, template) {
+            Method::InPlace
+        } else if rebuilds.is_some_and(|it| it.suffices(spec, template)) {
+            Method::Rebuild
+        } else {
+            Method::Replace
+        }
     })
 }
 
-/// `keeps_server` tells whether a server that was made from a spec suits the template.
+/// `method_for` tells what it takes to bring a server that was made from a spec to the template.
 pub(super) fn between(
     spec: &Value,
     template: &Value,
-    keeps_server: impl Fn(&Value) -> bool,
+    method_for: impl Fn(&Value) -> Method,
 ) -> Option<Change> {
     if is_copy(spec, template) {
         return None;
     }
-    let mut keys = differing_keys(spec, template);
-    let method = if keeps_server(spec) {
-        Method::InPlace
-    } else {
-        keys.retain(|key| !keeps_server(&with_key_of(template.clone(), spec, key)));
-        Method::Replace
-    };
-    let changes = (keys.iter()).map(|key| Change::new(method, format!("{PROVIDER_SPEC}.{key}")));
-    Change::sum(changes).or(Some(Change::new(method, PROVIDER_SPEC)))
+    let method = method_for(spec);
+    let changes = differing_keys(spec, template).into_iter().map(|key| {
+        let own = match method {
+            Method::InPlace => method,
+            _ => method_for(&with_key_of(template.clone(), spec, key)).min(method),
+        };
+        Change::new(own, format!("{PROVIDER_SPEC}.{key}"))
+    });
+    // No single key need be to blame.
+    let blamed = Change::sum(changes).filter(|it| it.method == method);
+    blamed.or(Some(Change::new(method, PROVIDER_SPEC)))
 }
 
 fn with_credentials_of(provider: &dyn Provider, spec: &Value, template: &Value) -> Value {

@@ -11,10 +11,11 @@ use super::budget::{Budget, Order};
 use super::change::Method;
 use super::decide::{Action, Facts, Plan};
 use super::groups::{Groups, Pair, Pairing, waits};
-use super::{hooks, stall};
+use super::{hooks, rebuilding, stall};
 use crate::fleet::breaker::Breaker;
 use crate::fleet::edit::is_too_early;
 use crate::fleet::{Member, candidate};
+use crate::rebuild::{self, Stage};
 
 /// Undoes what is no longer wanted. That is free, so nothing holds it back.
 pub(super) fn tidy<'a>(groups: &Groups<'a, '_>, pairing: &Pairing<'a>, plan: &mut Plan<'a>) {
@@ -87,6 +88,7 @@ pub(super) fn retries<'a>(
     candidates.chain(members).filter(|(it, _)| it.has_failed())
 }
 
+/// Replaces and rebuilds, which share one budget.
 pub(super) fn replace<'a>(
     groups: &Groups<'a, '_>,
     pairing: &Pairing<'a>,
@@ -123,7 +125,8 @@ pub(super) fn replace<'a>(
         is_in_doubt || groups.proved.is_empty(),
     );
     // Without surge, taking a Machine is the only way to the Node that closes the breaker.
-    if plan.stall.is_some() || breaker.is_open() && max_surge > 0 {
+    let can_surge = max_surge > 0 && groups.to_update(Method::Replace).next().is_some();
+    if plan.stall.is_some() || breaker.is_open() && can_surge {
         budget.unavailable = 0;
     }
     if breaker.is_open() && breaker.next_trial(groups.facts.delays) > now {
@@ -136,6 +139,9 @@ pub(super) fn replace<'a>(
             true => plan.actions.extend(swap(pair)),
             false => plan.actions.push(Action::Withdraw(pair.candidate)),
         }
+    }
+    if may_start {
+        rebuilding::begin(groups, &mut budget, plan);
     }
     for &old in pairing
         .unpaired
@@ -154,15 +160,21 @@ pub(super) fn replace<'a>(
 pub(super) fn edit<'a>(groups: &Groups<'a, '_>, is_open: bool, plan: &mut Plan<'a>) {
     // A create that is under way goes on with the spec that it began with.
     let may_edit = |it: &&Member| {
+        // An accepted rebuild would overwrite the edit.
+        let is_due = matches!(
+            rebuild::stage(&it.machine),
+            Some(Stage::Approved | Stage::Requested)
+        );
         it.machine.provider_id().is_some()
             && !it.has_failed()
             && groups.may_touch(it)
             && !is_too_early(&it.machine)
+            && !is_due
     };
     let is_on_trial = |it: &Member| groups.may_be_broken_by_edit(it);
     let step = match groups.proved.is_empty() || groups.is_outage {
         true => 1,
-        false => groups.settings.step_size(),
+        false => groups.settings.step_size(Method::InPlace),
     };
     let under_way = (groups.pending.iter()).filter(|it| groups.holds_edits_back(it));
     // The first to be edited may have been deleted, and that proves nothing.

@@ -12,11 +12,11 @@ use serde_json::Value;
 use super::budget::Order;
 use super::change::{Change, Method};
 use super::choose::{discard_failed, edit, replace, retries, switched_off, tidy};
-use super::groups::{Groups, Pairing};
+use super::groups::{Groups, Pairing, is_being_rebuilt};
 use super::node_metadata::NodeMetadata;
 use super::preflight::Verdict;
 use super::settings::{self, Settings};
-use super::{progress, stall};
+use super::{progress, rebuilding, stall};
 use crate::fleet::breaker::Breaker;
 use crate::fleet::{Member, candidate};
 use crate::runtime::Backoff;
@@ -32,6 +32,8 @@ pub(super) struct Facts<'a, 'f> {
     pub(super) preflight: Verdict,
     /// Compares a provider spec with the template's.
     pub(super) compare: &'f dyn Fn(&'a Value) -> Option<Change>,
+    /// Why no Machine of this set can be rebuilt. It reads after "since".
+    pub(super) cannot_rebuild: Option<&'static str>,
     pub(super) is_malformed: &'f dyn Fn(&Member) -> bool,
     /// Candidates that went without having proved themselves, and that the breaker has yet to count.
     pub(super) failures: usize,
@@ -55,6 +57,8 @@ impl<'a> Facts<'a, '_> {
 pub(super) struct Update<'a> {
     pub(super) member: &'a Member,
     pub(super) change: Change,
+    /// Why it is replaced, although a rebuild would bring all that differs.
+    pub(super) refusal: Option<String>,
 }
 
 #[derive(Debug)]
@@ -79,6 +83,11 @@ pub(super) enum Action<'a> {
         member: &'a Member,
         watched: bool,
     },
+    /// Begins a rebuild, which drains the Node and then waits for its approval.
+    Rebuild(&'a Member),
+    /// Hands the template to the rebuild of a drained member.
+    ApproveRebuild(&'a Member),
+    CancelRebuild(&'a Member),
     /// Deletes a candidate that is not needed.
     Withdraw(&'a Member),
     /// Deletes a Machine that has failed, or a candidate that does not fit.
@@ -95,6 +104,9 @@ impl<'a> Action<'a> {
             Self::Swap { candidate, old } => [Some(candidate), Some(old)],
             Self::Reassign { candidate: it, .. }
             | Self::Edit { member: it, .. }
+            | Self::Rebuild(it)
+            | Self::ApproveRebuild(it)
+            | Self::CancelRebuild(it)
             | Self::Withdraw(it)
             | Self::Discard(it)
             | Self::Unmark(it)
@@ -108,6 +120,8 @@ impl<'a> Action<'a> {
 pub(super) struct Plan<'a> {
     /// All that is left to do, in the order in which it is taken up.
     pub(super) updates: Vec<Update<'a>>,
+    /// What `InPlaceOnly` leaves undone.
+    pub(super) unapplied: Vec<Update<'a>>,
     /// How many rounds that takes, if each succeeds.
     pub(super) steps: usize,
     /// What is done now. They do not depend on one another.
@@ -152,6 +166,7 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
     let pairing = groups.pairing();
     let mut plan = Plan {
         updates: groups.updates.clone(),
+        unapplied: groups.unapplied.clone(),
         steps: steps(&groups),
         needs_preflight: problem.is_none()
             && (groups.updates.iter()).any(|it| it.change.concerns_the_cloud()),
@@ -171,8 +186,9 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
     let opens_at = (settings.window.as_ref())
         .map(|it| it.opens_at(facts.now).unwrap_or(Timestamp::MAX))
         .filter(|time| *time > facts.now);
+    let is_open = opens_at.is_none();
+    rebuilding::review(&groups, &verdict, is_open, &mut plan);
     if verdict == Verdict::Passed && !settings.is_paused {
-        let is_open = opens_at.is_none();
         replace(&groups, &pairing, is_open, &mut breaker, &mut plan);
         discard_failed(&groups, &pairing, &breaker, &mut plan);
         edit(&groups, is_open, &mut plan);
@@ -196,9 +212,9 @@ fn steps(groups: &Groups<'_, '_>) -> usize {
     let alone = usize::from(groups.proved.is_empty());
     let rounds = |method| match groups.to_update(method).count() {
         0 => 0,
-        count => alone + (count - alone).div_ceil(groups.settings.step_size()),
+        count => alone + (count - alone).div_ceil(groups.settings.step_size(method)),
     };
-    rounds(Method::Replace).max(rounds(Method::InPlace))
+    (rounds(Method::Replace) + rounds(Method::Rebuild)).max(rounds(Method::InPlace))
 }
 
 /// When the plan changes by the passing of time alone.
@@ -215,6 +231,7 @@ fn wake_at(
         .chain(
             unproved()
                 .chain(deleted())
+                .chain(outdated().filter(|it| is_being_rebuilt(it)))
                 .filter_map(|it| groups.overdue_at(it)),
         )
         .chain((pairing.pairs.iter()).filter_map(|it| groups.swap_held_until(*it)))
@@ -223,6 +240,7 @@ fn wake_at(
                 .chain(deleted())
                 .filter_map(|it| groups.down_at(it)),
         )
+        .chain(outdated().filter_map(|it| groups.scale_down_ends(it)))
         .chain(outdated().filter_map(|it| it.available_at(groups.set)))
         .chain(
             groups

@@ -16,12 +16,17 @@ use super::change::{Change, Method};
 use super::decide::{Facts, Update};
 use super::hooks;
 use super::node_metadata::{self, NodeMetadata};
-use super::settings::Settings;
+use super::rebuilding;
+use super::settings::{Settings, Strategy};
 use crate::fleet::edit::Edit;
 use crate::fleet::{self, Member, candidate};
+use crate::node;
+use crate::rebuild::{self, Record};
 
 /// Ample time for an autoscaler that has marked a Machine to lower `replicas`.
 const SCALE_DOWN_WAIT: Duration = Duration::from_secs(10);
+/// The cluster autoscaler's, from before it drains a Node and marks its Machine. The value is a time.
+const SCALE_DOWN_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 
 pub(super) struct Groups<'a, 'f> {
     pub(super) facts: &'f Facts<'a, 'f>,
@@ -39,6 +44,8 @@ pub(super) struct Groups<'a, 'f> {
     pub(super) pending: Vec<&'a Member>,
     /// Members that do not fit. Those that serve least come first, and then the oldest.
     pub(super) updates: Vec<Update<'a>>,
+    /// What `InPlaceOnly` leaves undone. These members are in one of the groups above too.
+    pub(super) unapplied: Vec<Update<'a>>,
     /// Those nearest to their proof come first.
     pub(super) candidates: Vec<&'a Member>,
     /// Candidates that could never become up-to-date members.
@@ -91,6 +98,7 @@ impl<'a, 'f> Groups<'a, 'f> {
             proved: Vec::new(),
             pending: Vec::new(),
             updates: Vec::new(),
+            unapplied: Vec::new(),
             candidates: Vec::new(),
             unfit: Vec::new(),
             held: Vec::new(),
@@ -116,7 +124,7 @@ impl<'a, 'f> Groups<'a, 'f> {
         for it in candidates {
             let group = if it.machine.is_deleting() {
                 &mut groups.leaving
-            } else if !is_selected(it) || groups.method(it) == Some(Method::Replace) {
+            } else if !is_selected(it) || groups.method(it) > Some(Method::InPlace) {
                 &mut groups.unfit
             } else {
                 &mut groups.candidates
@@ -132,12 +140,33 @@ impl<'a, 'f> Groups<'a, 'f> {
         let expires_at = self.settings.expires_at(member);
         let has_expired = expires_at.is_some_and(|time| time <= self.facts.now)
             && !(self.facts.is_malformed)(member);
-        let age = has_expired.then(|| Change::new(Method::Replace, MAX_AGE_ANNOTATION));
+        let strategy = self.settings.strategy;
+        let age = has_expired.then(|| Change::new(strategy.for_new_disk(), MAX_AGE_ANNOTATION));
+        let mut change = Change::sum(self.change(member).into_iter().chain(age));
+        let mut refusal = None;
+        if let Some(it) = change.as_mut().filter(|it| it.method == Method::Rebuild) {
+            refusal = rebuilding::refusal(self, member);
+            if refusal.is_some() {
+                it.method = Method::Replace;
+            }
+        }
+        let is_out_of_reach =
+            |it: &mut Change| strategy == Strategy::InPlaceOnly && it.method > Method::InPlace;
+        if let Some(whole) = change.take_if(is_out_of_reach) {
+            change = whole.in_place_part().filter(|_| !self.is_edited(member));
+            self.unapplied.push(Update {
+                member,
+                change: whole,
+                refusal: None,
+            });
+        }
         // Nothing is applied to a failed Machine any more.
-        let change = Change::sum(self.change(member).into_iter().chain(age))
-            .filter(|it| it.method > Method::InPlace || !member.has_failed());
-        match change {
-            Some(change) => self.updates.push(Update { member, change }),
+        match change.filter(|it| it.method > Method::InPlace || !member.has_failed()) {
+            Some(change) => self.updates.push(Update {
+                member,
+                change,
+                refusal,
+            }),
             None if self.is_proved(member) => self.proved.push(member),
             None => self.pending.push(member),
         }
@@ -151,10 +180,13 @@ impl<'a, 'f> Groups<'a, 'f> {
         let machine = &*member.machine;
         let of_spec = (self.facts.compare)(machine.provider_spec().unwrap_or_default());
         let change = between(machine, self.set, of_spec, &self.node_metadata)?;
-        // Admission may undo an edit, and repeating it would never end.
-        let is_edited = (self.edit(member))
-            .is_some_and(|it| machine.metadata.generation <= Some(it.generation));
-        (change.method > Method::InPlace || !is_edited).then_some(change)
+        (change.method > Method::InPlace || !self.is_edited(member)).then_some(change)
+    }
+
+    /// Admission may undo an edit, and repeating it would never end.
+    fn is_edited(&self, member: &Member) -> bool {
+        let generation = member.machine.metadata.generation;
+        (self.edit(member)).is_some_and(|it| generation <= Some(it.generation))
     }
 
     pub(super) fn method(&self, member: &'a Member) -> Option<Method> {
@@ -183,6 +215,9 @@ impl<'a, 'f> Groups<'a, 'f> {
     /// its present spec.
     pub(super) fn proved_at(&self, member: &Member) -> Option<Timestamp> {
         let machine = &*member.machine;
+        if is_being_rebuilt(member) {
+            return None;
+        }
         let is_complete = match machine.condition(INSTANCE_READY) {
             Some(ready) => ready.is_true(),
             // Another provider gives no such condition.
@@ -206,7 +241,7 @@ impl<'a, 'f> Groups<'a, 'f> {
     }
 
     pub(super) fn is_available(&self, member: &Member) -> bool {
-        member.is_available(self.set, self.facts.now)
+        member.is_available(self.set, self.facts.now) && !is_being_rebuilt(member)
     }
 
     pub(super) fn down_at(&self, member: &Member) -> Option<Timestamp> {
@@ -224,6 +259,10 @@ impl<'a, 'f> Groups<'a, 'f> {
         if let Some(deleted_at) = machine.deleted_at() {
             return Some(after(deleted_at, self.facts.timeout));
         }
+        let rebuild = Record::of(machine).rebuild;
+        if let Some(draining) = rebuild.filter(|it| !it.stage.is_committed()) {
+            return Some(after(draining.began, self.facts.timeout));
+        }
         let ready = machine.condition(INSTANCE_READY);
         if ready.is_some_and(|it| it.has_reason(&Reason::WaitingForPredecessor.name())) {
             return None;
@@ -235,7 +274,8 @@ impl<'a, 'f> Groups<'a, 'f> {
         } else {
             None
         };
-        let earliest = self.edit(member).map_or(member.created(), |it| it.at);
+        let edited_at = self.edit(member).map_or(Timestamp::MIN, |it| it.at);
+        let earliest = edited_at.max(rebuild::installed_at(member));
         Some(self.proof_due_at(began.unwrap_or(earliest).max(earliest)))
     }
 
@@ -280,7 +320,22 @@ impl<'a, 'f> Groups<'a, 'f> {
             proved_at.max(pair.candidate.last_changed()),
             SCALE_DOWN_WAIT,
         );
-        (candidate::has_foreign_mark(&pair.old.machine) && end > self.facts.now).then_some(end)
+        let is_marked = candidate::has_foreign_mark(&pair.old.machine) && end > self.facts.now;
+        is_marked.then_some(end).max(self.scale_down_ends(pair.old))
+    }
+
+    /// Until when an autoscaler that has tainted the Node is given to remove its Machine.
+    pub(super) fn scale_down_ends(&self, member: &Member) -> Option<Timestamp> {
+        let mut taints = node::taints(member.node.as_deref()?).iter();
+        let since = taints
+            .find(|it| it.key == SCALE_DOWN_TAINT)?
+            .value
+            .as_ref()?;
+        let since = Timestamp::from_second(since.parse().ok()?).ok()?;
+        let (now, timeout) = (self.facts.now, self.facts.timeout);
+        // A kubelet may register its Node with any taint.
+        let end = after(since, timeout);
+        (now < end && since < after(now, timeout)).then_some(end)
     }
 
     fn min_ready(&self) -> Duration {
@@ -312,7 +367,9 @@ impl<'a, 'f> Groups<'a, 'f> {
         let outdated = || {
             self.to_update(Method::Replace)
                 .filter(|it| self.may_touch(it))
-                .sorted_by_key(|it| candidate::has_foreign_mark(&it.machine))
+                .sorted_by_key(|it| {
+                    candidate::has_foreign_mark(&it.machine) || self.scale_down_ends(it).is_some()
+                })
         };
         let mut free: HashMap<_, _> = outdated().map(|it| (it.name(), it)).collect();
         let own = (self.candidates.iter())
@@ -360,7 +417,7 @@ pub(super) fn between(
 ) -> Option<Change> {
     let revision = (machine.annotations().get(REVISION_ANNOTATION) != set.revision()).then(|| {
         Change::new(
-            Method::Replace,
+            Strategy::of(set).for_new_disk(),
             format!("the annotation {REVISION_ANNOTATION}"),
         )
     });
@@ -373,8 +430,13 @@ pub(super) fn waits(member: &Member) -> bool {
     candidate::awaited(&member.machine).is_some()
 }
 
+pub(super) fn is_being_rebuilt(member: &Member) -> bool {
+    rebuild::stage(&member.machine).is_some()
+}
+
 fn is_outage<'a>(machines: impl Iterator<Item = &'a Member>) -> bool {
     let joined = machines.filter(|it| it.machine.node_name().is_some() && !it.has_failed());
+    let joined = joined.filter(|it| !is_being_rebuilt(it));
     let (ready, down): (Vec<_>, Vec<_>) = joined.partition(|it| it.is_ready());
     down.len() > ready.len().max(1)
 }

@@ -3,7 +3,7 @@
 
 use api::Machine;
 
-const NAME: &str = "machinewright/rollout";
+pub(super) const NAME: &str = "machinewright/rollout";
 const OWNER_PREFIX: &str = "machineset/";
 
 /// The name of the set whose rollout holds this Machine. It outlasts the owner reference.

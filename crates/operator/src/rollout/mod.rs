@@ -6,8 +6,8 @@
 //! 4. The set has one member too many, and deletes the marked one as on any scale-down.
 //!
 //! Without surge, the candidate is swapped in at once and gets its server after step 4. What needs
-//! no new server is edited in place. `replicas` is never touched, so all this works beside the
-//! cluster autoscaler and beside another MachineSet controller.
+//! no new server is edited in place, or handed to [`crate::rebuild`]. `replicas` is never touched,
+//! so all this works beside the cluster autoscaler and beside another MachineSet controller.
 
 mod act;
 mod admission;
@@ -22,6 +22,7 @@ mod local_state;
 mod node_metadata;
 mod preflight;
 mod progress;
+mod rebuilding;
 mod settings;
 mod stall;
 #[cfg(test)]
@@ -43,6 +44,8 @@ pub use self::gate::current_condition;
 pub(crate) use self::hooks::hold;
 pub(crate) use self::hooks::holder;
 use self::local_state::LocalState;
+pub use self::progress::NEEDS_REPLACEMENT;
+use self::settings::Strategy;
 pub use self::settings::{is_enabled, is_paused, validate};
 use crate::fleet::{self, Member, breaker, candidate};
 use crate::runtime::{Backoff, Context, Controller, Key, Next, Queue, Result, Wake};
@@ -107,41 +110,43 @@ async fn pass(context: &Context, key: &Key, local: &mut LocalState) -> Result<Ou
         let machines = fleet::members_with_malformed(context, &key.namespace);
         (set, local.lost_candidates(&machines), machines)
     };
-    let (mut set, mut lost, mut machines) = observe(local);
-    let draft = plan(
+    let cached = observe(local);
+    let refreshed;
+    let (mut set, mut lost, mut began) = (&cached.0, &cached.1, Timestamp::now());
+    let mut plan = self::plan(
         context,
         key,
         set.as_deref(),
-        &machines,
+        &cached.2,
         local,
         lost.len(),
-        Timestamp::now(),
+        began,
     );
     // Neither a write nor a new `True` may rest on a cache that lags.
     let is_new = (set.as_deref()).is_some_and(|set| current_condition(set).is_none());
-    if !draft.actions.is_empty() || is_new && draft.is_complete() && !draft.is_premature {
+    if !plan.actions.is_empty() || is_new && plan.is_complete() && !plan.is_premature {
         fleet::refresh_set(context, key).await?;
         (context
             .machines
             .fetch_selected(&key.namespace, &candidate::selector()))
         .await?;
-        (set, lost, machines) = observe(local);
+        refreshed = observe(local);
+        (set, lost, began) = (&refreshed.0, &refreshed.1, Timestamp::now());
+        plan = self::plan(
+            context,
+            key,
+            set.as_deref(),
+            &refreshed.2,
+            local,
+            lost.len(),
+            began,
+        );
     }
     if set.as_ref().is_some_and(|set| set.is_paused()) {
         return Ok(Outcome::default());
     }
-    let began = Timestamp::now();
-    let plan = plan(
-        context,
-        key,
-        set.as_deref(),
-        &machines,
-        local,
-        lost.len(),
-        began,
-    );
 
-    let set = match &set {
+    let set = match set {
         // First, so that a stall is on record before the failed Machine that shows it is gone.
         Some(set) => Some(record(context, set, &plan).await?),
         None => None,
@@ -181,8 +186,10 @@ fn plan<'a>(
     let changes = RefCell::new(HashMap::new());
     let compare = |spec: &'a Value| {
         let template = rolling?.provider_spec()?;
+        let strategy = Strategy::of(rolling?);
         let same_project = &local.preflight.same_project;
-        let compare = || change::of_provider_spec(&context.providers, spec, template, same_project);
+        let compare =
+            || change::of_provider_spec(&context.providers, spec, template, same_project, strategy);
         changes
             .borrow_mut()
             .entry(spec)
@@ -197,6 +204,7 @@ fn plan<'a>(
         template_problem: rolling.and_then(|set| preflight::template_problem(context, set)),
         preflight: local.preflight.verdict(now),
         compare: &compare,
+        cannot_rebuild: rolling.and_then(|set| cannot_rebuild(context, set)),
         is_malformed: &|it| context.machines.get(&Key::of(&*it.machine)).is_none(),
         failures,
         started: context.started,
@@ -205,6 +213,14 @@ fn plan<'a>(
         delays: Backoff::of(timing),
         now,
     })
+}
+
+fn cannot_rebuild(context: &Context, set: &MachineSet) -> Option<&'static str> {
+    if context.settings.drop_in.is_some() || context.infrastructure().is_some() {
+        return Some("OpenShift approves no new Node for a Machine that is older than two hours");
+    }
+    let provider = context.providers.for_spec(set.provider_spec()?)?;
+    (provider.rebuilds().is_none()).then_some("Machinewright rebuilds no server on this cloud")
 }
 
 async fn record(context: &Context, set: &MachineSet, plan: &Plan<'_>) -> Result<Arc<MachineSet>> {
@@ -232,7 +248,7 @@ async fn perform(
         if let Action::Withdraw(candidate) = action {
             candidates.lock().remove(candidate.name());
         }
-        let made = act::perform(context, set, &plan.node_metadata, action).await?;
+        let made = act::perform(context, set, plan, action).await?;
         candidates.lock().extend(made);
         Ok(())
     });

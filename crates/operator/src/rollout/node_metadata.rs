@@ -71,7 +71,13 @@ impl NodeMetadata {
         }))
     }
 
-    pub(super) fn apply(&self, spec: &mut MachineSpec, template: &MachineSpec) {
+    /// The taints with the `withheld` keys stay as they are.
+    pub(super) fn apply(
+        &self,
+        spec: &mut MachineSpec,
+        template: &MachineSpec,
+        withheld: &[String],
+    ) {
         if self.ignored_template.is_some() {
             return;
         }
@@ -83,8 +89,9 @@ impl NodeMetadata {
             present.retain(|name, _| !self.keys.contains(&key(field, name)));
             present.extend(wanted.clone());
         }
-        spec.taints.retain(|it| !self.keys.contains(&taint_key(it)));
-        spec.taints.extend(template.taints.iter().cloned());
+        let follows = |it: &Taint| !withheld.contains(&taint_key(it));
+        (spec.taints).retain(|it| !self.keys.contains(&taint_key(it)) || !follows(it));
+        (spec.taints).extend(template.taints.iter().filter(|it| follows(it)).cloned());
     }
 }
 

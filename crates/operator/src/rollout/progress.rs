@@ -1,17 +1,24 @@
 //! What the condition `UpToDate` says. No I/O.
 
 use api::condition::{INVALID_CONFIGURATION, NODE_LINKED, STALLED, UP_TO_DATE};
-use api::names::{ROLLOUT_MAX_SURGE_ANNOTATION, ROLLOUT_MAX_UNAVAILABLE_ANNOTATION};
+use api::names::{
+    ROLLOUT_ANNOTATION, ROLLOUT_MAX_SURGE_ANNOTATION, ROLLOUT_MAX_UNAVAILABLE_ANNOTATION,
+};
 use api::{Condition, Severity};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::change::Method;
-use super::decide::Plan;
-use super::groups::Groups;
+use super::decide::{Plan, Update};
+use super::groups::{Groups, is_being_rebuilt};
+use super::settings::Strategy;
 use super::{node_metadata, stall};
 use crate::fleet::breaker::Breaker;
 use crate::fleet::{self, Member, Obstacle, candidate};
+use crate::rebuild;
+
+/// The reason of `UpToDate` when `InPlaceOnly` has done all that it can.
+pub const NEEDS_REPLACEMENT: &str = "NeedsReplacement";
 
 const MOST_KEYS: usize = 3;
 
@@ -34,13 +41,22 @@ pub(super) fn condition(
     breaker: &Breaker,
     opens_at: Option<Timestamp>,
 ) -> Condition {
+    let unapplied = unapplied(groups);
     if is_complete(groups) {
-        return Condition::yes(UP_TO_DATE);
+        return unapplied.map_or(Condition::yes(UP_TO_DATE), |message| {
+            Condition::no(UP_TO_DATE, Severity::Warning, NEEDS_REPLACEMENT, message)
+        });
     }
     let caution =
         (groups.is_outage).then(|| "Most Nodes are down, so Machines go one at a time".to_owned());
     let message = |last: Option<String>| {
-        let sentences = [Some(summary(groups, plan)), caution.clone(), last];
+        let sentences = [
+            Some(summary(groups, plan)),
+            refusal(groups),
+            unapplied.clone(),
+            caution.clone(),
+            last,
+        ];
         sentences.into_iter().flatten().join(". ")
     };
     let waiting =
@@ -64,9 +80,11 @@ pub(super) fn condition(
 
 /// Scaling and repairs begin no rollout. But one that has begun ends only when the set is whole.
 fn is_complete(groups: &Groups<'_, '_>) -> bool {
-    let has_begun = (groups.set.condition(UP_TO_DATE)).is_some_and(|it| !it.is_true());
+    let has_begun = (groups.set.condition(UP_TO_DATE))
+        .is_some_and(|it| !it.is_true() && !it.has_reason(NEEDS_REPLACEMENT));
     let is_whole = groups.pending.is_empty() && groups.proved.len() >= groups.replicas;
     groups.updates.is_empty()
+        && !groups.pending.iter().any(|it| is_being_rebuilt(it))
         && groups.candidates.is_empty()
         && groups.unfit.is_empty()
         && groups.held.is_empty()
@@ -85,7 +103,7 @@ fn leaving<'a>(groups: &Groups<'a, '_>) -> impl Iterator<Item = &'a Member> {
     groups.leaving.iter().copied().filter(|it| {
         candidate::is_candidate(&it.machine)
             || candidate::successor(&it.machine).is_some()
-            || groups.method(it) == Some(Method::Replace)
+            || groups.method(it) > Some(Method::InPlace)
     })
 }
 
@@ -96,6 +114,7 @@ fn summary(groups: &Groups<'_, '_>, plan: &Plan<'_>) -> String {
             groups.to_update(Method::Replace).count() + groups.held.len(),
             "replace",
         ),
+        (groups.to_update(Method::Rebuild).count(), "rebuild"),
         (groups.to_update(Method::InPlace).count(), "update in place"),
     ];
     let mut left = (counts.iter().filter(|(count, _)| *count > 0))
@@ -104,8 +123,7 @@ fn summary(groups: &Groups<'_, '_>, plan: &Plan<'_>) -> String {
     if plan.steps > 1 {
         left += &format!(" in {} steps", plan.steps);
     }
-    let keys = plan.updates.iter().flat_map(|it| &it.change.keys);
-    let keys = keys.map(String::as_str).unique().sorted().collect_vec();
+    let keys = keys(&plan.updates);
     if !keys.is_empty() {
         let more = (keys.len() > MOST_KEYS).then_some("and more");
         let named = keys.into_iter().take(MOST_KEYS).chain(more).join(", ");
@@ -115,8 +133,8 @@ fn summary(groups: &Groups<'_, '_>, plan: &Plan<'_>) -> String {
     let unproved = groups.pending.iter().chain(&groups.candidates);
     let obstacles = (unproved.filter_map(|it| obstacle(groups, it)))
         .chain(
-            groups
-                .to_update(Method::Replace)
+            (groups.to_update(Method::Replace))
+                .chain(groups.to_update(Method::Rebuild))
                 .filter_map(Member::obstacle),
         )
         .chain(
@@ -131,6 +149,35 @@ fn summary(groups: &Groups<'_, '_>, plan: &Plan<'_>) -> String {
     let waits = Obstacle::summary(obstacles).map(|(_, text)| text);
     let parts = [Some(left).filter(|it| !it.is_empty()), waits];
     parts.into_iter().flatten().join("; ")
+}
+
+fn keys<'u>(updates: &'u [Update<'_>]) -> Vec<&'u str> {
+    let keys = updates.iter().flat_map(|it| &it.change.keys);
+    keys.map(String::as_str).unique().sorted().collect()
+}
+
+/// Why a set that asks for rebuilds replaces the first of its Machines.
+fn refusal(groups: &Groups<'_, '_>) -> Option<String> {
+    let rebuilds = groups.settings.strategy == Strategy::Rebuild;
+    let of_set = groups.facts.cannot_rebuild.filter(|_| rebuilds);
+    let mut replaced = (groups.updates.iter()).filter(|it| it.change.method == Method::Replace);
+    replaced.find_map(|it| {
+        let (name, why) = (it.member.name(), it.refusal.as_deref().or(of_set)?);
+        Some(format!(
+            "Machine {name} is replaced and not rebuilt, since {why}"
+        ))
+    })
+}
+
+fn unapplied(groups: &Groups<'_, '_>) -> Option<String> {
+    let count = groups.unapplied.len();
+    (count > 0).then(|| {
+        format!(
+            "InPlaceOnly cannot apply {} to {count} of the Machines: delete those, or set \
+             {ROLLOUT_ANNOTATION} to RollingUpdate or Rebuild",
+            keys(&groups.unapplied).join(", ")
+        )
+    })
 }
 
 fn departure(member: &Member) -> Obstacle {
@@ -177,6 +224,14 @@ fn advice(groups: &Groups<'_, '_>, plan: &Plan<'_>, breaker: &Breaker) -> Option
     if let Some(overdue) = exits.find(|it| it.machine.is_deleting() && groups.is_overdue(it)) {
         return Some(format!(
             "Machine {} is slow to go, and says why",
+            overdue.name()
+        ));
+    }
+    let is_draining =
+        |it: &&Member| rebuild::stage(&it.machine).is_some_and(|it| !it.is_committed());
+    if let Some(overdue) = (groups.members().filter(is_draining)).find(|it| groups.is_overdue(it)) {
+        return Some(format!(
+            "Machine {} is slow to get to its rebuild, and says why",
             overdue.name()
         ));
     }

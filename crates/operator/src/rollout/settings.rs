@@ -13,14 +13,49 @@ use cloud::{Problem, Validation};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::change::Method;
 use super::window::Window;
 use crate::fleet::{Member, fingerprint};
+use crate::rebuild;
 
 const KEYS: [&str; 6] = [ROLLOUT, MAX_SURGE, MAX_UNAVAILABLE, PAUSED, WINDOW, MAX_AGE];
 const SHORTEST_MAX_AGE: Duration = Duration::from_hours(1);
 
+/// What becomes of a Machine that cannot be edited in place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Strategy {
+    #[default]
+    RollingUpdate,
+    Rebuild,
+    InPlaceOnly,
+}
+
+impl Strategy {
+    fn parse(set: &MachineSet) -> Option<Self> {
+        match text(set, ROLLOUT)?.to_lowercase().as_str() {
+            "rollingupdate" => Some(Self::RollingUpdate),
+            "rebuild" => Some(Self::Rebuild),
+            "inplaceonly" => Some(Self::InPlaceOnly),
+            _ => None,
+        }
+    }
+
+    pub(super) fn of(set: &MachineSet) -> Self {
+        Self::parse(set).unwrap_or_default()
+    }
+
+    /// What it takes to give a Machine a freshly installed disk.
+    pub(super) fn for_new_disk(self) -> Method {
+        match self {
+            Self::Rebuild => Method::Rebuild,
+            Self::RollingUpdate | Self::InPlaceOnly => Method::Replace,
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Settings {
+    pub(super) strategy: Strategy,
     pub(super) max_surge: usize,
     pub(super) max_unavailable: usize,
     pub(super) is_paused: bool,
@@ -31,13 +66,19 @@ pub(super) struct Settings {
 impl Settings {
     /// The error names the annotation and the remedy.
     pub(super) fn of(set: &MachineSet, replicas: usize) -> Result<Self, String> {
-        if !text(set, ROLLOUT).is_some_and(|it| it.eq_ignore_ascii_case("RollingUpdate")) {
+        let strategy = Strategy::parse(set).ok_or_else(|| {
+            format!(
+                "annotation {ROLLOUT} must be RollingUpdate, Rebuild or InPlaceOnly, or be removed"
+            )
+        })?;
+        let rebuilds = strategy == Strategy::Rebuild;
+        let surge = amount(set, MAX_SURGE)?.unwrap_or(Amount::Count(1));
+        let unavailable = amount(set, MAX_UNAVAILABLE)?.unwrap_or(Amount::Count(rebuilds.into()));
+        if rebuilds && unavailable.is_zero() {
             return Err(format!(
-                "annotation {ROLLOUT} must be RollingUpdate, or be removed"
+                "annotation {MAX_UNAVAILABLE} must be above zero, since a rebuild takes a Machine down"
             ));
         }
-        let surge = amount(set, MAX_SURGE)?.unwrap_or(Amount::Count(1));
-        let unavailable = amount(set, MAX_UNAVAILABLE)?.unwrap_or(Amount::Count(0));
         if surge.is_zero() && unavailable.is_zero() {
             return Err(format!(
                 "annotation {MAX_SURGE} must be above zero, unless {MAX_UNAVAILABLE} is"
@@ -46,8 +87,9 @@ impl Settings {
         let max_surge = surge.hundredths(replicas.max(1)).div_ceil(100);
         let max_unavailable = unavailable.hundredths(replicas) / 100;
         Ok(Self {
+            strategy,
             max_surge,
-            max_unavailable: max_unavailable.max((max_surge == 0).into()),
+            max_unavailable: max_unavailable.max((max_surge == 0 || rebuilds).into()),
             is_paused: is_paused(set),
             window: text(set, WINDOW).map(window).transpose()?,
             max_age: text(set, MAX_AGE).map(max_age).transpose()?,
@@ -55,8 +97,13 @@ impl Settings {
     }
 
     /// How many Machines are updated at once, after the first.
-    pub(super) fn step_size(&self) -> usize {
-        self.max_surge.saturating_add(self.max_unavailable).max(1)
+    pub(super) fn step_size(&self, method: Method) -> usize {
+        let surge = if method == Method::Rebuild {
+            0
+        } else {
+            self.max_surge
+        };
+        surge.saturating_add(self.max_unavailable).max(1)
     }
 
     /// Up to a tenth early, so that Machines that were made together do not expire together.
@@ -64,7 +111,7 @@ impl Settings {
         let max_age = self.max_age?;
         let share = fingerprint(&member.machine.uid().unwrap_or_default()) % 1000;
         Some(cloud::after(
-            member.created(),
+            rebuild::installed_at(member),
             max_age - max_age / 10_000 * share,
         ))
     }

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::change::Method;
 use super::groups::{Groups, waits};
 use crate::fleet::{Member, fingerprint};
+use crate::rebuild::{self, Stage, installed_at};
 
 /// The template's fingerprint, and the time of its last failure.
 pub(super) const ANNOTATION: &str = "machinewright/rollout-stalled";
@@ -19,7 +20,7 @@ pub(super) fn record(groups: &Groups<'_, '_>) -> Option<String> {
     of_replacing(groups).or_else(|| of_editing(groups))
 }
 
-/// Such a stall ends when a Machine that was made since comes up.
+/// Such a stall ends when a Machine that was made or rebuilt since comes up.
 fn of_replacing(groups: &Groups<'_, '_>) -> Option<String> {
     if !is_replacing(groups) {
         return None;
@@ -28,11 +29,11 @@ fn of_replacing(groups: &Groups<'_, '_>) -> Option<String> {
     let template = json!([set.spec.template.spec.provider_spec, set.revision()]);
     let prefix = format!("{:08x} ", fingerprint(&template.to_string()));
     let recorded = recorded(groups, &prefix)
-        .filter(|since| groups.proved.iter().all(|it| it.created() < *since));
+        .filter(|since| groups.proved.iter().all(|it| installed_at(it) < *since));
     // An overdue Machine counts from its creation, so that it ends the stall if it does come up.
     let began = |it: &Member| match it.has_failed() {
         true => failed_at(it),
-        false => it.created(),
+        false => installed_at(it),
     };
     let since = failing(groups).map(began).chain(recorded).max()?;
     Some(format!("{prefix}{since}"))
@@ -58,21 +59,29 @@ fn recorded(groups: &Groups<'_, '_>, prefix: &str) -> Option<Timestamp> {
 }
 
 fn is_replacing(groups: &Groups<'_, '_>) -> bool {
-    groups.to_update(Method::Replace).next().is_some() || !groups.held.is_empty()
+    let mut methods = groups.updates.iter().map(|it| it.change.method);
+    methods.any(|it| it > Method::InPlace) || !groups.held.is_empty()
 }
 
-/// The members that were made from the template for this rollout, and have not proved themselves.
+/// The members that were made or rebuilt from the template for this rollout, and have not proved themselves.
 pub(super) fn replacements<'a>(groups: &Groups<'a, '_>) -> impl Iterator<Item = &'a Member> {
     let is_replacing = is_replacing(groups);
     let readable = (groups.pending.iter().copied()).filter(|it| !(groups.facts.is_malformed)(it));
-    readable.filter(move |it| is_replacing || waits(it) && it.machine.node_name().is_none())
+    readable.filter(move |it| match rebuild::stage(&it.machine) {
+        Some(stage) => stage.is_committed(),
+        None => is_replacing || waits(it) && it.machine.node_name().is_none(),
+    })
 }
 
 /// The Machines that speak against the template. A lack of room for an extra server does not.
 pub(super) fn failing<'a>(groups: &Groups<'a, '_>) -> impl Iterator<Item = &'a Member> {
     let candidates =
         (groups.candidates.iter().copied()).filter(|it| !lacks_room(it) && !groups.is_proved(it));
-    (candidates.chain(replacements(groups))).filter(|it| it.has_failed() || groups.is_overdue(it))
+    (candidates.chain(replacements(groups))).filter(|it| {
+        it.has_failed()
+            || groups.is_overdue(it)
+            || rebuild::stage(&it.machine) == Some(Stage::Failed)
+    })
 }
 
 /// Whether a candidate has met a full quota, or found no host.

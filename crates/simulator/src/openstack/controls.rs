@@ -194,7 +194,13 @@ impl OpenStack {
         nova::release_builds(&mut self.cloud());
     }
 
-    /// The next server to be accepted ends in `ERROR` on its host, with this fault. Calls add up.
+    /// The scheduler refuses the next rebuild that brings another image. Calls add up.
+    pub fn refuse_next_rebuild(&self) {
+        self.cloud().nova.refusals_ahead += 1;
+    }
+
+    /// The next create or rebuild to be accepted ends in `ERROR` on its host, with this fault. Calls
+    /// add up.
     pub fn fail_next_build(&self, message: &str) {
         self.cloud().nova.next_faults.push_back(message.to_owned());
     }

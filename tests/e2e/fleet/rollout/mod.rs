@@ -5,6 +5,8 @@ mod cluster;
 mod commands;
 mod in_place;
 mod no_room;
+mod rebuild;
+mod rebuild_refusals;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use simulator::openstack::Image;

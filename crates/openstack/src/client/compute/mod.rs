@@ -1,6 +1,7 @@
 //! Nova.
 
 mod edits;
+mod rebuild;
 mod types;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use serde_json::json;
 use super::call::{Call, Paging};
 use super::microversion::Microversion;
 use super::{Service, Session, code, wire};
+pub use rebuild::{Installation, Rebuild, RootDisk};
 pub use types::*;
 
 pub(super) const TAGS_AT_CREATE: Microversion = Microversion(2, 52);

@@ -142,7 +142,7 @@ fn only_what_a_template_put_there_is_removed_and_only_no_execute_replaces() {
         set.spec.template.spec = spec(wanted);
         let (record, template) = (NodeMetadata::of(&set, &[&member]), &set.spec.template.spec);
         assert_eq!(record.change(&present, template).map(|it| it.method), method);
-        record.apply(&mut present, template);
+        record.apply(&mut present, template, &[]);
         assert_eq!(present, spec(result));
     }
 }
@@ -182,7 +182,8 @@ fn only_the_keys_that_need_a_new_server_are_blamed_for_one() {
         ),
         (json!({}), change(Method::Replace, "image")),
     ] {
-        assert_eq!(compare(&spec), expected);
+        let costliest = compare(&spec).map(|it| (it.method, it.keys));
+        assert_eq!(costliest, expected.map(|it| (it.method, it.keys)));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod edits;
 mod hooks;
+mod rebuilding;
 mod replacing;
 mod settings;
 
@@ -13,7 +14,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::budget::Order;
-use super::change::{self, Change};
+use super::change::{self, Change, Method};
 use super::decide::{Action, Facts, Plan, decide};
 use super::preflight::Verdict;
 use crate::fleet::fixtures::{NOW, ago, booted, fresh, running, set};
@@ -96,7 +97,13 @@ impl Member {
 }
 
 fn compare(spec: &Value) -> Option<Change> {
-    change::between(spec, &json!({ "image": "new" }), |it| it["image"] == "new")
+    change::between(spec, &json!({ "image": "new" }), |it| {
+        match it["image"].as_str() {
+            Some("new") => Method::InPlace,
+            Some("rebuildable") => Method::Rebuild,
+            _ => Method::Replace,
+        }
+    })
 }
 
 fn facts<'a>(set: Option<&'a MachineSet>, machines: &'a [Member]) -> Facts<'a, 'a> {
@@ -107,6 +114,7 @@ fn facts<'a>(set: Option<&'a MachineSet>, machines: &'a [Member]) -> Facts<'a, '
         template_problem: None,
         preflight: Verdict::Passed,
         compare: &compare,
+        cannot_rebuild: None,
         is_malformed: &|it| it.name() == "malformed",
         failures: 0,
         started: ago(9000),
@@ -138,6 +146,9 @@ fn outline(plan: &Plan<'_>) -> String {
                 watched: true,
             } => ("try", member, None),
             Action::Edit { member, .. } => ("edit", member, None),
+            Action::Rebuild(member) => ("rebuild", member, None),
+            Action::ApproveRebuild(member) => ("approve", member, None),
+            Action::CancelRebuild(member) => ("cancel", member, None),
             Action::Withdraw(member) => ("withdraw", member, None),
             Action::Discard(member) => ("discard", member, None),
             Action::Unmark(member) => ("unmark", member, None),

@@ -51,6 +51,12 @@ impl Cinder {
         found.ok_or_else(|| Refusal::new(404, format!("Volume {id} could not be found.")))
     }
 
+    pub(super) fn reimage(&mut self, id: &str, image: &str) {
+        if let Some(volume) = self.volumes.get_mut(id) {
+            volume.set("volume_image_metadata", json!({"image_id": image}));
+        }
+    }
+
     fn set_status(&mut self, id: &str, status: &str) {
         if let Some(volume) = self.volumes.get_mut(id) {
             volume.set("status", status);

@@ -197,6 +197,7 @@ fn boot(cloud: &mut Cloud, server: &mut Server) -> Answer<()> {
     }
     cinder::attach(cloud, &server.id);
     (server.status, server.task) = (Status::Active, None);
+    server.launched_at = Some(cloud.now);
     Ok(())
 }
 

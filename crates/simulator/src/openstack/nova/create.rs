@@ -106,6 +106,7 @@ pub(super) fn create(cloud: &mut Cloud, request: &Request) -> Answer {
         planned_fault: cloud.nova.next_faults.pop_front(),
         created: cloud.now,
         updated: cloud.now,
+        launched_at: None,
         listed_from: cloud.time_in(cloud.options.unlisted_time),
     };
     build::start(cloud, server);
@@ -219,7 +220,13 @@ fn check_disks(cloud: &Cloud, request: &Request, asked: &Value, flavor: &Flavor)
     Ok(())
 }
 
-fn check_image(cloud: &Cloud, id: &str, flavor: &Flavor, gib: i64, disk: &str) -> Answer<()> {
+pub(super) fn check_image(
+    cloud: &Cloud,
+    id: &str,
+    flavor: &Flavor,
+    gib: i64,
+    disk: &str,
+) -> Answer<()> {
     let image = cloud.glance.images.get(id);
     let image = image.ok_or_else(|| Refusal::invalid("Can not find requested image"))?;
     require!(

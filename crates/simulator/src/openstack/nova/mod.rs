@@ -5,6 +5,7 @@ mod create;
 mod groups;
 mod ledger;
 mod read;
+mod rebuild;
 mod schema;
 mod server;
 
@@ -44,6 +45,8 @@ pub(super) struct Nova {
     /// While builds are held: the servers that wait.
     pub held: Option<Vec<String>>,
     pub next_faults: VecDeque<String>,
+    /// How many rebuilds the scheduler has yet to refuse.
+    pub refusals_ahead: usize,
     groups: BTreeMap<String, Group>,
     ledger: Ledger,
 }

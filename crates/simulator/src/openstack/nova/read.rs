@@ -65,7 +65,7 @@ pub(super) fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Answer {
         .filter(|server| everyone || server.owner.project == request.caller.project)
         .filter(|server| !cloud.nova.unreachable.contains(&server.id))
         .filter(|server| name.as_ref().is_none_or(|name| name.is_match(&server.name)))
-        .filter(|server| status.is_none_or(|status| same_text(server.status.names().0, status)))
+        .filter(|server| status.is_none_or(|status| same_text(server.shown_status(), status)))
         .filter(|server| request.version < 26 || request.selects_tags(&server.tags))
         .sorted_by_key(|server| Reverse(server.rank));
     let view = View::new(cloud, request);
@@ -93,7 +93,7 @@ fn parse_time(text: &str) -> Answer<Timestamp> {
 
 pub(super) fn one(cloud: &Cloud, request: &Request, server: &Server, path: &[&str]) -> Answer {
     let body = match path {
-        [] => json!({"server": View::new(cloud, request).detail(server, false)}),
+        [] => document(cloud, request, server),
         ["tags"] => json!({"tags": server.tags}),
         ["metadata"] => json!({"metadata": server.metadata}),
         ["os-interface"] => {
@@ -108,6 +108,10 @@ pub(super) fn one(cloud: &Cloud, request: &Request, server: &Server, path: &[&st
         _ => return Err(Refusal::no_route()),
     };
     reply(200, body)
+}
+
+pub(super) fn document(cloud: &Cloud, request: &Request, server: &Server) -> Value {
+    json!({"server": View::new(cloud, request).detail(server, false)})
 }
 
 /// What Nova still knows of a server whose cell is down.
@@ -126,7 +130,7 @@ pub(in crate::openstack) fn summaries(cloud: &Cloud) -> Vec<ServerSummary> {
         id: server.id.clone(),
         name: server.name.clone(),
         project_id: server.owner.project.clone(),
-        status: server.status.names().0,
+        status: server.shown_status(),
         zone: server.zone.clone().unwrap_or_default(),
         flavor: server.flavor.name.clone(),
         addresses: ports(cloud, server)
@@ -187,7 +191,7 @@ impl<'a> View<'a> {
 
     fn detail(&self, server: &Server, in_list: bool) -> Value {
         let version = self.request.version;
-        let (status, vm_state) = server.status.names();
+        let (status, vm_state) = (server.shown_status(), server.status.names().1);
         let volumes = server.disks.iter().filter_map(|disk| {
             let deleted_too = disk.mapping.flag("delete_on_termination");
             Some(json!({"id": disk.volume.as_ref()?, "delete_on_termination": deleted_too}))
@@ -218,6 +222,10 @@ impl<'a> View<'a> {
             "OS-EXT-STS:vm_state": vm_state,
         });
         document.set("flavor", flavor);
+        let launched_at = server
+            .launched_at
+            .map(|it| format!("{it:.6}").replace('Z', ""));
+        document.set("OS-SRV-USG:launched_at", launched_at);
         document.set(
             "image",
             server

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{build, read, schema};
+use super::{build, read, rebuild, schema};
 use crate::openstack::Flavor;
 use crate::openstack::cloud::Cloud;
 use crate::openstack::document::{Document, keys, same_text};
@@ -42,6 +42,7 @@ pub(in crate::openstack) struct Server {
     pub(super) planned_fault: Option<String>,
     pub(super) created: Timestamp,
     pub(super) updated: Timestamp,
+    pub(super) launched_at: Option<Timestamp>,
     pub(super) listed_from: Timestamp,
 }
 
@@ -93,7 +94,29 @@ impl Server {
         self.status != Status::Deleted
     }
 
-    fn require_status(&self, action: &str, allowed: &[Status]) -> Answer<()> {
+    /// What the API shows as `status`.
+    pub(super) fn shown_status(&self) -> &'static str {
+        match self.is_rebuilding() {
+            true => "REBUILD",
+            false => self.status.names().0,
+        }
+    }
+
+    fn is_rebuilding(&self) -> bool {
+        self.task.is_some_and(|task| task.starts_with("rebuild"))
+    }
+
+    pub(super) fn require_no_task(&self, action: &str) -> Answer<()> {
+        let (id, task) = (&self.id, self.task.unwrap_or_default());
+        require!(
+            self.task.is_none(),
+            409,
+            "Cannot '{action}' instance {id} while it is in task_state {task}"
+        );
+        Ok(())
+    }
+
+    pub(super) fn require_status(&self, action: &str, allowed: &[Status]) -> Answer<()> {
         let (id, (_, state)) = (&self.id, self.status.names());
         require!(
             allowed.contains(&self.status),
@@ -103,7 +126,7 @@ impl Server {
         Ok(())
     }
 
-    fn require_unlocked(&self, caller: &Caller) -> Answer<()> {
+    pub(super) fn require_unlocked(&self, caller: &Caller) -> Answer<()> {
         require!(
             !self.locked || caller.admin,
             409,
@@ -204,6 +227,9 @@ fn tags(request: &Request, server: &mut Server, path: &[&str]) -> Answer {
 fn metadata(request: &Request, server: &mut Server, path: &[&str]) -> Answer {
     server.require_unlocked(&request.caller)?;
     server.require_status("update metadata", SETTLED)?;
+    if server.is_rebuilding() {
+        server.require_no_task("update metadata")?;
+    }
     match (request.method.as_str(), path) {
         ("POST", []) => server
             .metadata
@@ -227,6 +253,9 @@ fn act(cloud: &mut Cloud, request: &Request, server: &mut Server) -> Answer {
     let mut power = |from, to| {
         server.require_unlocked(&request.caller)?;
         server.require_status(action.trim_start_matches("os-"), &[from])?;
+        if server.is_rebuilding() {
+            server.require_no_task(action.trim_start_matches("os-"))?;
+        }
         server.status = to;
         Ok(())
     };
@@ -252,6 +281,7 @@ fn act(cloud: &mut Cloud, request: &Request, server: &mut Server) -> Answer {
                 Status::Active
             };
         }
+        "rebuild" => return rebuild::rebuild(cloud, request, server),
         "os-getConsoleOutput" => return console(server, request.body.at(action).number("length")),
         _ => {
             return Err(Refusal::invalid(format!(
