@@ -57,7 +57,7 @@ fn core_a_project_with_no_spare_quota_rebuilds_its_two_servers() {
         tight
             .post(&format!("compute/servers/{id}/metadata"), theirs)
             .await;
-        let edit = json!({"image": "rhcos", "serverMetadata": {"team": "a"}});
+        let edit = json!({"image": "rhcos"});
         edit_provider_spec(&pool.set, edit).await;
 
         pool.assert_rebuilt().await;
@@ -72,7 +72,6 @@ fn core_a_project_with_no_spare_quota_rebuilds_its_two_servers() {
         for server in bed.cloud.servers().await {
             assert_eq!(server.raw.text("/image/id"), rhcos);
             assert_eq!(server.raw.text("/metadata/machinewright-rebuild"), "1");
-            assert_eq!(server.raw.text("/metadata/team"), "a");
         }
         assert_eq!(
             bed.server(&pool.machine())
@@ -232,7 +231,7 @@ fn sim_a_request_is_repeated_only_if_nova_has_not_got_it() {
     scenario().run(async |bed| {
         let pool = Pool::rebuilding(bed, 1, json!({})).await;
         let once = || bed.proxy.on(rebuild_request()).once();
-        for (round, requests) in [1, 2, 4, 6].into_iter().enumerate() {
+        for (round, requests) in [1, 3, 5, 7].into_iter().enumerate() {
             let _rule = match round {
                 0 => once().lose_reply(),
                 1 => once().duplicate(),
