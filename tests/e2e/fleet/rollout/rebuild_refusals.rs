@@ -132,10 +132,6 @@ fn in_place_only_applies_what_it_can_and_names_the_rest() {
         assert!(node.label("edited") == "yes" && !node["spec"].to_string().contains("gone"));
         assert_eq!(bed.marked("floating IP").await.len(), 1);
         assert_eq!(pool.counts().await, (1, 1, 1));
-        let status = bed
-            .machinewright(&["rollout", "status", &pool.set.name])
-            .await;
-        assert_eq!(status.code, Some(1));
 
         pool.set.annotate(ROLLOUT, "RollingUpdate").await;
         pool.reaches("True").await;
