@@ -33,6 +33,10 @@ pub const DELETE_MACHINE_ANNOTATIONS: [&str; 2] = [
 ];
 /// A Machine is outdated when this differs from its set's template.
 pub const REVISION_ANNOTATION: &str = "machinewright/revision";
+/// The ID of the image that its server booted.
+pub const IMAGE_ANNOTATION: &str = "machinewright/image";
+/// The image that its selector stands for. A set has it too.
+pub const IMAGE_PIN_ANNOTATION: &str = "machinewright/image-pin";
 /// Names the installation whose server the Machine may take over.
 pub const ADOPT_FROM_ANNOTATION: &str = "machinewright/adopt-from";
 /// Names a server that is gone, where the credentials cannot prove it.
@@ -76,6 +80,8 @@ pub const ROLLOUT_PAUSED_ANNOTATION: &str = "machinewright/rollout-paused";
 pub const ROLLOUT_WINDOW_ANNOTATION: &str = "machinewright/rollout-window";
 /// A Go duration, after which a member is replaced.
 pub const MAX_AGE_ANNOTATION: &str = "machinewright/max-age";
+/// `NewMachinesOnly` or `Replace`.
+pub const IMAGE_UPDATES_ANNOTATION: &str = "machinewright/image-updates";
 
 // Annotations of a MachineHealthCheck.
 /// With any value, the check does nothing.

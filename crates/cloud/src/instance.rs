@@ -18,6 +18,8 @@ pub struct Instance {
     pub hides_addresses: bool,
     pub zone: String,
     pub flavor: String,
+    /// The ID of the image that it booted. Empty where that is not known.
+    pub image: String,
     pub created: Timestamp,
     /// Why it is [`InstanceState::Broken`], where the cloud says.
     pub fault: Option<Error>,

@@ -12,6 +12,7 @@ mod error;
 mod finding;
 pub mod http;
 mod identity;
+mod images;
 mod instance;
 mod inventory;
 pub mod lifecycle;
@@ -33,6 +34,7 @@ pub use description::{
 pub use error::{Class, Error, Result, unless_gone};
 pub use finding::{Finding, Severity, Usage};
 pub use identity::{Identity, Mark};
+pub use images::{Image, Images};
 pub use instance::{Address, Instance, InstanceState};
 pub use inventory::{Inventory, Listing, Observed, Source};
 pub use nodes::{Lookup, NodeInstance, NodeRef, Nodes};

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::http::{Lane, Priority};
 use crate::{
-    Bootstrap, CredentialsRef, Decision, Finding, Identity, Instance, MarkedResources, Nodes,
-    Preview, Problem, Purpose, Rebuilds, Result, Size, Validation, Vips,
+    Bootstrap, CredentialsRef, Decision, Finding, Identity, Images, Instance, MarkedResources,
+    Nodes, Preview, Problem, Purpose, Rebuilds, Result, Size, Validation, Vips,
 };
 
 /// Every `spec` is a Machine's raw `providerSpec.value`.
@@ -92,6 +92,11 @@ pub trait Provider: Send + Sync {
     /// What speaks for and against Machines working with these credentials. Changes nothing.
     async fn diagnose(&self, _: &Credentials) -> Vec<Finding> {
         Vec::new()
+    }
+
+    /// `None` for a cloud whose specs cannot select their image.
+    fn images(&self) -> Option<&dyn Images> {
+        None
     }
 
     /// How to find what has lost its Machine.

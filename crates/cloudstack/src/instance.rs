@@ -47,6 +47,7 @@ impl Vm {
             name: self.name,
             status: self.state,
             zone: self.zone,
+            image: self.template_id,
             created: self.created,
             ..Instance::default()
         }

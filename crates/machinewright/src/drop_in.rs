@@ -10,7 +10,7 @@ use crate::commands::{Command, WrongUsage, run};
 pub(crate) const NAME: &str = "machine-controller-manager";
 
 /// OpenShift runs the others itself.
-const CONTROLLERS: [&str; 4] = ["machine", "drain", "capacity", "rollout"];
+const CONTROLLERS: [&str; 5] = ["machine", "drain", "capacity", "image", "rollout"];
 const LEASE_NAME: &str = "cluster-api-provider-openstack-leader";
 const LEASE_DURATION: Duration = Duration::from_secs(120);
 
@@ -202,7 +202,7 @@ mod tests {
     fn switching_a_controller_off_switches_none_on() {
         let (flags, _) = translated("--controllers=-rollout").unwrap();
         assert!(
-            flags.ends_with("=machine,drain,capacity,rollout,-rollout"),
+            flags.ends_with("=machine,drain,capacity,image,rollout,-rollout"),
             "{flags}"
         );
     }

@@ -86,14 +86,20 @@ pub(crate) struct ClusterFlags {
     kube: KubeFlags,
     /// How long the API server may take to answer
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
-    kube_timeout: Duration,
+    pub(crate) kube_timeout: Duration,
 }
 
 impl ClusterFlags {
     /// Also gives the namespace, where `None` means all.
-    pub(crate) async fn connect(&self) -> anyhow::Result<(Client, Option<String>)> {
+    pub(crate) async fn config(&self) -> anyhow::Result<(Config, Option<String>)> {
         let config = self.kube.config().await?;
         let namespace = self.kube.namespace(&config);
+        Ok((config, namespace))
+    }
+
+    /// Like [`Self::config`].
+    pub(crate) async fn connect(&self) -> anyhow::Result<(Client, Option<String>)> {
+        let (config, namespace) = self.config().await?;
         Ok((connect(config, self.kube_timeout)?, namespace))
     }
 }

@@ -28,6 +28,7 @@ use crate::commands::{Command, Outcome, WrongUsage};
 Examples:
   machinewright init --os-cloud openstack > workers.yaml
   machinewright check -f workers.yaml
+  machinewright diff -f workers.yaml
   machinewright status -n machinewright --watch
   machinewright console workers-x7k2p -n machinewright
   source <(machinewright completions bash)
@@ -48,6 +49,7 @@ async fn main() -> ExitCode {
     match execute().await {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Problems) => ExitCode::FAILURE,
+        Ok(Outcome::NoAnswer) => ExitCode::from(2),
         // The reader, such as `head`, has seen enough.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -2,12 +2,16 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use anyhow::{Context as _, anyhow, ensure};
 use api::document::{self, Document};
 use api::{Machine, MachineSet, lenient};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
+use operator::runtime::Key;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -21,6 +25,36 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     } else {
         document::read_limited(File::open(path)?)
     }
+}
+
+/// How messages name a file.
+pub(crate) fn file_name(path: &Path) -> String {
+    match path == Path::new("-") {
+        true => "<stdin>".to_owned(),
+        false => path.display().to_string(),
+    }
+}
+
+/// The objects of all files, for a command that stops at the first fault.
+pub(crate) fn read_objects(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
+    let mut all = Vec::new();
+    for path in paths {
+        let file = file_name(path);
+        let bytes = read(path).with_context(|| file.clone())?;
+        let documents = document::parse_all(&bytes).map_err(|error| match error.line {
+            Some(line) => anyhow!("{file}:{line}: {}", error.message),
+            None => anyhow!("{file}: {}", error.message),
+        })?;
+        for object in documents.into_iter().flat_map(objects) {
+            ensure!(
+                !object.kind().is_empty(),
+                "{file}:{}: not a Kubernetes object: it has no kind",
+                object.line("")
+            );
+            all.push(object);
+        }
+    }
+    Ok(all)
 }
 
 /// One object of a file, on its own or from a list.
@@ -95,6 +129,25 @@ impl Object {
             || self.kind().to_owned(),
             |name| format!("{}/{name}", self.kind()),
         )
+    }
+
+    /// `namespace` is for an object that names none.
+    pub(crate) fn key(&self, namespace: &str) -> Key {
+        let metadata = field(&self.value, "metadata").unwrap_or(&Value::Null);
+        let own = Some(text(metadata, "namespace")).filter(|it| !it.is_empty());
+        Key::new(own.unwrap_or(namespace), text(metadata, "name"))
+    }
+
+    /// The Secret as it would be stored, with everything in `data`.
+    pub(crate) fn secret(&self) -> anyhow::Result<Secret> {
+        // The decoder's words could quote a character of the secret.
+        let decoded = self.decode::<Secret>().ok();
+        let remedy = "not a valid Secret: data takes base64, and stringData takes text";
+        let mut secret = decoded.context(remedy)?.value;
+        let texts = secret.string_data.take().into_iter().flatten();
+        (secret.data.get_or_insert_default())
+            .extend(texts.map(|(key, text)| (key, ByteString(text.into_bytes()))));
+        Ok(secret)
     }
 
     /// Whether it is meant to be a `K`. Cluster API has kinds of the same names.

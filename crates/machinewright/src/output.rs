@@ -1,5 +1,6 @@
 //! How the commands print. Text comes from files, clusters and clouds, and must not steer the terminal.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use cloud::http::is_unprintable;
@@ -7,11 +8,47 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use itertools::Itertools;
 use jiff::Timestamp;
+use serde::Serialize;
+
+/// How many names a line lists.
+const LISTED: usize = 10;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
     Text,
     Json,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct OutputFlag {
+    /// The form of the result
+    #[arg(
+        short = 'o',
+        long = "output",
+        default_value = "text",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
+    pub(crate) format: Format,
+}
+
+impl OutputFlag {
+    /// Prints a command's result. `text` must have escaped what it holds. A reader that stops
+    /// early is no error, since the exit status is the verdict.
+    pub(crate) fn print(
+        &self,
+        result: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> io::Result<()> {
+        let text = match self.format {
+            Format::Text => text(),
+            Format::Json => escaped_json(&serde_json::to_string_pretty(result)?),
+        };
+        match writeln!(io::stdout(), "{text}") {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written,
+        }
+    }
 }
 
 /// On one line, with whatever is unprintable spelt out.
@@ -93,6 +130,19 @@ pub(crate) fn table<const N: usize>(
         column.set_padding((0, 2));
     }
     table.trim_fmt()
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few of `names`, and how many more there are.
+pub(crate) fn some_of(names: &[impl Display]) -> String {
+    let listed = names.iter().take(LISTED).join(", ");
+    match names.len().saturating_sub(LISTED) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
 }
 
 /// In the largest unit of which there are at least two.

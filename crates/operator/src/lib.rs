@@ -10,6 +10,7 @@ mod drain;
 mod fixtures;
 pub mod fleet;
 mod healthcheck;
+pub mod image;
 mod join;
 mod machine;
 mod machineset;

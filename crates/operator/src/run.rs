@@ -149,6 +149,8 @@ async fn run_controller(controller: Controller, context: Arc<Context>) {
 
         Controller::Capacity => crate::capacity::run(context).await,
 
+        Controller::Image => crate::image::run(context).await,
+
         Controller::HealthCheck => crate::healthcheck::run(context).await,
 
         Controller::Credentials => crate::credentials_copy::run(context).await,

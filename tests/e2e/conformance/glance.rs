@@ -83,3 +83,45 @@ fn anothers_community_image_is_listed_only_on_request() {
         }
     });
 }
+
+#[test]
+fn selecting_images() {
+    conform(async |probe| {
+        let (name, tag) = (probe.bed.name("tagged"), "k8s:1.33, stable");
+        let admin = probe.bed.openstack().admin().await;
+        // It has no data, so it stays queued.
+        let id = if testbed::lab().is_some() {
+            let image = json!({
+                "name": name, "visibility": "public", "tags": [tag, "node"], "os_version": "24.04",
+            });
+            let created = admin.post("image/images", image).await;
+            created.text("/id").to_owned()
+        } else {
+            probe.bed.openstack().simulator().add_image(Image {
+                status: "queued",
+                tags: vec![tag, "node"],
+                properties: vec![("os_version", "24.04")],
+                ..Image::named(&name)
+            })
+        };
+        for (query, found) in [
+            ("tag=node&tag=k8s%3A1.33%2C+stable", true),
+            ("tag=NODE", true),
+            ("tag=node&tag=other", false),
+            ("status=queued", true),
+            ("status=active", false),
+        ] {
+            let expected: &[&str] = if found { &[&name] } else { &[] };
+            probe
+                .lists(&format!("image/images?name={name}&{query}"), expected)
+                .await;
+        }
+        let page = probe.get(&format!("image/images?name={name}")).await;
+        probe.shows(&page, json!({"images": [{"os_version": "24.04"}]}));
+        let created = page.text("/images/0/created_at");
+        assert!(created.parse::<jiff::Timestamp>().is_ok(), "{created}");
+        if testbed::lab().is_some() {
+            admin.delete(&format!("image/images/{id}")).await;
+        }
+    });
+}

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::reply::{EXPUNGE_DENIED, UNAVAILABLE};
 use super::{Client, Command};
 
-const DETAILS: &str = "nics,servoff";
+const DETAILS: &str = "nics,servoff,tmpl";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(crate) struct Vm {
@@ -34,6 +34,8 @@ pub(crate) struct Vm {
     pub offering_id: String,
     #[serde(default, rename = "serviceofferingname")]
     pub offering_name: String,
+    #[serde(default, rename = "templateid")]
+    pub template_id: String,
     #[serde(default, rename = "nic")]
     pub nics: Vec<Nic>,
     #[serde(rename = "publicip")]

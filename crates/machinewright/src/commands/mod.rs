@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod console;
 mod crds;
+mod diff;
 mod doctor;
 mod init;
 mod orphans;
@@ -24,6 +25,8 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Validate manifests, and show what they would make. Changes nothing, and needs no cluster
     Check(check::Args),
+    /// Show what applying manifests would do to the live Machines. Changes nothing
+    Diff(diff::Args),
     /// Print the user data that a Machine would get, with a placeholder token
     Render(render::Args),
     /// Show MachineSets and Machines as a tree, with the cause of every wait
@@ -50,6 +53,7 @@ impl Command {
             Self::Crds => crds::execute(),
             Self::Doctor(args) => doctor::execute(&args).await,
             Self::Check(args) => check::execute(&args).await,
+            Self::Diff(args) => Ok(diff::execute(&args).await),
             Self::Render(args) => render::execute(&args),
             Self::Rollout(command) => rollout::execute(command).await,
             Self::Status(args) => status::execute(args).await,
@@ -57,12 +61,20 @@ impl Command {
     }
 }
 
-/// How a command ended that could do its job.
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Fine,
     /// They have been reported already.
     Problems,
+    /// It failed, and has said why. For a command whose exit status 1 is an answer.
+    NoAnswer,
+}
+
+impl Outcome {
+    fn problems_if(found: bool) -> Self {
+        if found { Self::Problems } else { Self::Fine }
+    }
 }
 
 /// An error in the command line that clap cannot see.

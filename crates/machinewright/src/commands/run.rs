@@ -18,8 +18,8 @@ use crate::signals::until_signalled;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Among machine, drain, nodelink, machineset, rollout, capacity, healthcheck, csr, orphans,
-    /// cloudnode and credentials; or all, and -NAME to leave one out
+    /// Among machine, drain, nodelink, machineset, rollout, capacity, image, healthcheck, csr,
+    /// orphans, cloudnode and credentials; or all, and -NAME to leave one out
     #[arg(
         long,
         default_value = "all",
@@ -109,31 +109,17 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     logging::init(args.log_format);
     let config = args.kube.config().await?;
     let namespace = args.kube.namespace(&config);
-    let settings = Settings {
-        election: args
-            .election
-            .settings(namespace.as_ref().unwrap_or(&config.default_namespace)),
-        namespace,
-        controllers: args.controllers,
-        secret_namespaces: args.secret_namespaces,
-        health_addresses: args.health_addr.0,
-        metrics_addresses: args.metrics_bind_address.0,
-        set_concurrency: args.set_concurrency,
-        timing: args.timing,
-        cloud_node: args.cloud_node,
-        join: args.join,
-        drop_in: args.drop_in,
-        cloned_at: args.clone.cloned_at,
-    };
+    let pace = args.cloud.pace();
+    let settings = args.settings(namespace, &config.default_namespace);
     let mut registry = Registry::default();
     let metrics = cloud::http::Metrics::register(&mut registry);
     let timing = settings.timing.for_clouds();
-    let providers = || crate::clouds::providers(args.cloud.pace(), timing, &metrics);
+    let providers = || crate::clouds::providers(pace, timing, &metrics);
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        cloud_rate = args.cloud.cloud_rate,
-        cloud_concurrency = args.cloud.cloud_concurrency,
-        cloud_timeout = ?args.cloud.cloud_timeout,
+        cloud_rate = pace.rate,
+        cloud_concurrency = pace.concurrency,
+        cloud_timeout = ?pace.timeout,
         "starting"
     );
     until_signalled(async |shutdown| {
@@ -143,7 +129,35 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
+/// The defaults of an operator that only rolls out the sets of one namespace.
+pub(super) fn settings_for_dry_run(namespace: &str) -> anyhow::Result<Settings> {
+    let command = <Args as clap::Args>::augment_args(clap::Command::new("run"));
+    let flags = command.try_get_matches_from(["run", "--controllers=rollout"])?;
+    let args = <Args as clap::FromArgMatches>::from_arg_matches(&flags)?;
+    Ok(args.settings(Some(namespace.to_owned()), namespace))
+}
+
 impl Args {
+    /// `default` is the namespace of the context or the pod.
+    fn settings(self, namespace: Option<String>, default: &str) -> Settings {
+        Settings {
+            election: self
+                .election
+                .settings(namespace.as_deref().unwrap_or(default)),
+            namespace,
+            controllers: self.controllers,
+            secret_namespaces: self.secret_namespaces,
+            health_addresses: self.health_addr.0,
+            metrics_addresses: self.metrics_bind_address.0,
+            set_concurrency: self.set_concurrency,
+            timing: self.timing,
+            cloud_node: self.cloud_node,
+            join: self.join,
+            drop_in: self.drop_in,
+            cloned_at: self.clone.cloned_at,
+        }
+    }
+
     fn check(&self) -> Result<(), WrongUsage> {
         let election = &self.election;
         let problem = if self.timing.retry_min > self.timing.retry_max {

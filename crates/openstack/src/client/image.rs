@@ -1,11 +1,14 @@
 //! Glance.
 
-use cloud::Result;
+use cloud::{Error, Result};
 use http::Method;
+use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::call::Call;
 use super::{Service, Session, wire};
+use crate::spec::ImageSelector;
 
 /// Glance's own pages hold 25.
 const IMAGES_A_PAGE: u32 = 200;
@@ -29,6 +32,8 @@ pub struct Image {
     pub min_ram_mib: u64,
     pub architecture: Option<String>,
     pub hw_architecture: Option<String>,
+    #[serde(rename = "created_at", default, deserialize_with = "wire::time")]
+    pub created: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +48,27 @@ impl<'a> Images<'a> {
     /// Like [`Self::named`], for community images. Those of other projects are in no other list.
     pub async fn of_community(self, name: &str) -> Result<Vec<Image>> {
         named(self.list().query("visibility", "community"), name).await
+    }
+
+    /// The active images with the selector's name, tags and properties, whoever owns them.
+    pub async fn matching(self, selector: &ImageSelector) -> Result<Vec<Image>> {
+        // Properties are not sent, since one could be called `limit` or `visibility`.
+        let list = || {
+            let name = Some(&selector.name).filter(|name| !name.is_empty());
+            let name = name.map(|name| ("name", format!("eq:{name}")));
+            let tags = selector.tags.iter().map(|tag| ("tag", tag.clone()));
+            let active = self.list().query("status", "active");
+            (name.into_iter().chain(tags)).fold(active, |call, (key, value)| call.query(key, value))
+        };
+        let mut listed: Vec<Value> = list().all("images").await?;
+        if !selector.owner.is_empty() {
+            let community = list().query("visibility", "community");
+            let of_owner = community.query("owner", &selector.owner);
+            listed.extend(of_owner.all::<Value>("images").await?);
+        }
+        let matches = listed.iter().filter(|image| is_match(image, selector));
+        (matches.map(Image::deserialize).collect::<Result<_, _>>())
+            .map_err(|_| Error::transient("Glance listed an image that cannot be read"))
     }
 
     /// The projects that have accepted a shared image. A member sees only itself.
@@ -103,4 +129,25 @@ async fn named(list: Call<'_>, name: &str) -> Result<Vec<Image>> {
         images.retain(|image| image.name == name);
     }
     Ok(images)
+}
+
+/// Glance keeps properties beside its own fields, and ignores letter case in names and tags.
+fn is_match(image: &Value, selector: &ImageSelector) -> bool {
+    let is = |value: &Value, wanted: &str| {
+        (value.as_str()).is_some_and(|text| text.to_lowercase() == wanted.to_lowercase())
+    };
+    let field = |key: &str| image.get(key).unwrap_or(&Value::Null);
+    let has_tag = |wanted: &String| {
+        let mut tags = field("tags").as_array().into_iter().flatten();
+        tags.any(|tag| is(tag, wanted))
+    };
+    let has_property = |(key, wanted): (&String, &String)| match field(key) {
+        Value::Null => false,
+        Value::String(text) => text == wanted,
+        other => wanted.parse::<Value>().is_ok_and(|wanted| wanted == *other),
+    };
+    is(field("status"), "active")
+        && (selector.name.is_empty() || is(field("name"), &selector.name))
+        && selector.tags.iter().all(has_tag)
+        && selector.properties.iter().all(has_property)
 }

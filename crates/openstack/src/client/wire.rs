@@ -100,6 +100,12 @@ pub(super) fn length<'de, D: Deserializer<'de>>(
     or_default(deserializer).map(|text: String| Some(text.len()))
 }
 
+/// The ID in `{"id": ...}`. Nova sends an empty text where there is none.
+pub(super) fn reference<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let reference = Reference::deserialize(Value::deserialize(deserializer)?);
+    Ok(reference.map(|it| it.id).unwrap_or_default())
+}
+
 /// Times are UTC, though Cinder and Octavia do not say so.
 pub(super) fn time<'de, D: Deserializer<'de>>(
     deserializer: D,

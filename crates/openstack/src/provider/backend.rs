@@ -102,7 +102,7 @@ impl Backend for Connection {
     }
 
     fn maintain(decider: &mut Decider<'_>, server: &Instance) -> Step {
-        edits::report_unapplied(decider);
+        edits::report_unapplied(decider, server);
         // Only then are its ports bound, and Nova willing to change it.
         let is_settled = matches!(
             server.state,

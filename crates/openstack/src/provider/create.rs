@@ -109,6 +109,10 @@ fn record_names(decider: &mut Decider<'_>, plan: &Plan) -> Step<()> {
     plan.warnings.iter().for_each(|it| warn(decider, it));
     let record = &mut decider.record;
     record.spec_digest.clone_from(&decider.inputs.spec_digest);
+    record.root_image = match plan.server.image_id {
+        Some(_) => String::new(),
+        None => plan.image.id.clone(),
+    };
     record.server.set_scope(decider.context.scope);
     Ok(())
 }

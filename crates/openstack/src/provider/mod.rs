@@ -6,6 +6,7 @@ mod busy_volumes;
 mod create;
 mod doctor;
 mod edits;
+mod images;
 mod logins;
 mod orphans;
 mod project;
@@ -233,9 +234,13 @@ impl Provider for OpenStack {
             reservation: None,
             known_volumes: Vec::new(),
         };
+        let root_image = record.root_image.clone();
         let mut decision = lifecycle::decide(connection, request, record, location).await?;
         let report = &mut decision.report;
         report.events.extend(kept);
+        if let Some(server) = report.server.as_mut().filter(|it| it.image.is_empty()) {
+            Arc::make_mut(server).image = root_image;
+        }
         if (decision.work.as_ref()).is_some_and(|work| work.purpose() == Purpose::Launch) {
             let ignored = logins::ignored_keys(&request.credentials).into_iter();
             (report.events).extend(ignored.map(|it| Event::warning("CredentialsKeyIgnored", it)));
@@ -263,6 +268,10 @@ impl Provider for OpenStack {
 
     async fn diagnose(&self, credentials: &cloud::Credentials) -> Vec<Finding> {
         doctor::diagnose(self, credentials).await
+    }
+
+    fn images(&self) -> Option<&dyn cloud::Images> {
+        Some(self)
     }
 
     fn marked_resources(&self) -> &dyn cloud::MarkedResources {

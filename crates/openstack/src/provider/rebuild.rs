@@ -10,7 +10,7 @@ use cloud::{
 use serde_json::Value;
 
 use super::record::Record;
-use super::servers::{instance, mark_metadata};
+use super::servers::{IMAGE_KEY, instance, mark_metadata};
 use super::{OpenStack, decode, server_id};
 use crate::client::code;
 use crate::client::compute::{Installation, Rebuild, RootDisk};
@@ -83,10 +83,14 @@ impl Rebuilds for OpenStack {
         metadata.extend(plan.server.metadata);
         metadata.extend(mark_metadata(identity));
         metadata.insert(SERIAL_KEY.into(), request.serial.to_string());
+        let root_disk = root_disk(&spec, &installation);
+        if matches!(root_disk, RootDisk::Volume) {
+            metadata.insert(IMAGE_KEY.into(), plan.image.id.clone());
+        }
         // A key pair is its user's, so one that stays may be unknown to these credentials.
         let is_new_key = installation.key_name != plan.server.key_name;
         let rebuild = Rebuild {
-            root_disk: root_disk(&spec, &installation),
+            root_disk,
             image_id: plan.image.id,
             key_name: is_new_key.then(|| spec.key_name.clone()),
             metadata,
@@ -106,6 +110,7 @@ fn rebuilt(mut spec: Spec, wanted: &Spec) -> Spec {
     }
     Spec {
         image: wanted.image,
+        image_selector: wanted.image_selector,
         image_owner: wanted.image_owner,
         user_data_secret: wanted.user_data_secret,
         key_name: wanted.key_name,
@@ -143,6 +148,7 @@ mod tests {
         for (old, new, expected) in [
             (json!({"image": "a"}), json!({"image": "b"}), true),
             (json!({"imageOwner": "a"}), json!({"imageOwner": "b"}), true),
+            (json!({"image": "a"}), json!({"imageSelector": {"id": "b"}}), true),
             (json!({"keyName": "a"}), json!({}), true),
             (json!({}), json!({"userDataSecret": {"name": "b"}}), true),
             (

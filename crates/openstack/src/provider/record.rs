@@ -19,6 +19,9 @@ pub(super) struct Record {
     /// Identifies the spec that the resources were named for. Empty if they were adopted.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub spec_digest: String,
+    /// The image of the root volume, which Nova does not show.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub root_image: String,
     /// 0 for the spec's own zone and flavor, else the number of the fallback.
     #[serde(skip_serializing_if = "is_default")]
     pub placement: usize,

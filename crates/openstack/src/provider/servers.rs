@@ -17,6 +17,8 @@ use crate::client::Session;
 use crate::client::compute::{self, Server, ServerList};
 
 const OPENSHIFT_CLUSTER_KEY: &str = "openshiftClusterID";
+/// The image that a root volume was rebuilt from, which Nova does not show.
+pub(super) const IMAGE_KEY: &str = "machinewright-image";
 
 /// Nova stamps a change before it commits it, and its hosts' clocks differ.
 const CURSOR_OVERLAP: Duration = Duration::from_secs(10);
@@ -116,6 +118,7 @@ pub(super) fn instance(mut server: Server) -> Instance {
         .tags
         .iter()
         .filter_map(|tag| tag.strip_prefix(OPENSHIFT_CLUSTER_KEY)?.strip_prefix('='));
+    let rebuilt_from = metadata(IMAGE_KEY).unwrap_or_default();
     Instance {
         mark: metadata(MARK_KEY).and_then(|mark| Mark::find(&mark)),
         attempt: metadata(ATTEMPT_KEY).and_then(|number| number.parse().ok()),
@@ -140,6 +143,7 @@ pub(super) fn instance(mut server: Server) -> Instance {
         status: server.status,
         zone: server.availability_zone,
         flavor: server.flavor.original_name,
+        image: if server.image.is_empty() { rebuilt_from } else { server.image },
         locked: server.locked,
         has_task: server.task_state.is_some(),
         tags: server.tags,

@@ -5,11 +5,14 @@ use cloud::{Class, Error, Result};
 use itertools::Itertools;
 
 use super::lookup::Lookup;
-use super::{At, Resolved, choose};
+use super::{At, Resolved, choose, selector};
 use crate::client::image::Image;
-use crate::spec::{Located, Spec};
+use crate::spec::{Located, SELECTOR_KEY, Spec};
 
 pub(super) async fn image(lookup: Lookup<'_>, spec: &Spec) -> Resolved<Image> {
+    if let Some(wanted) = &spec.image_selector {
+        return selector::image(lookup, wanted).await.at(SELECTOR_KEY);
+    }
     let Located { path, value } = spec.boot_image();
     find(lookup, value, &spec.image_owner).await.at(path)
 }

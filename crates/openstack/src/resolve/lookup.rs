@@ -13,6 +13,7 @@ use crate::client::image::Image;
 use crate::client::network::{Network, SecurityGroup, Subnet};
 use crate::client::volume::VolumeType;
 use crate::client::{Capabilities, Extension, Filter, OptionalRead, Session};
+use crate::spec::ImageSelector;
 
 /// Neutron's query parameters.
 pub(super) type Query = Vec<(&'static str, String)>;
@@ -138,6 +139,12 @@ impl<'a> Lookup<'a> {
     pub(super) async fn community_images(self, name: &str) -> Result<Vec<Image>> {
         let key = format!("community images named {name}");
         self.cached(&key, async |it| it.image().of_community(name).await)
+            .await
+    }
+
+    pub(super) async fn images_matching(self, selector: &ImageSelector) -> Result<Vec<Image>> {
+        let key = format!("images matching {selector:?}");
+        self.cached(&key, async |it| it.image().matching(selector).await)
             .await
     }
 

@@ -12,6 +12,7 @@ mod plan;
 mod pools;
 mod ports;
 mod search;
+mod selector;
 mod size;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use tokio::time::Instant;
 
 use crate::client::Session;
 use crate::client::compute::Flavor;
+use crate::client::image::Image;
 use crate::spec::{Placement, Spec};
 pub(crate) use build::{default_description, port_names, volume_names};
 use lookup::Lookup;
@@ -106,6 +108,12 @@ pub async fn pools(session: &Session, spec: &Spec) -> Vec<Resolved<DesiredMember
 pub async fn size(session: &Session, spec: &Spec) -> Resolved<Size> {
     let placement = &placed(spec, 0)?;
     confirmed(session, |lookup| size::look_up(lookup, spec, placement)).await
+}
+
+/// The spec's image, by no answer from the cache.
+pub async fn newest_image(session: &Session, spec: &Spec) -> Resolved<Image> {
+    let lookup = Lookup::new(session).no_older_than(Instant::now(), Duration::ZERO);
+    images::image(lookup, spec).await
 }
 
 pub(crate) async fn flavors(session: &Session) -> cloud::Result<Vec<Flavor>> {

@@ -144,6 +144,7 @@ impl Plan {
                     ),
                 ),
                 ("image", image.name.clone()),
+                ("image ID", image.id.clone()),
                 ("zone", text(server.availability_zone.as_ref())),
                 ("key pair", text(server.key_name.as_ref())),
                 ("config drive", text(server.config_drive.then_some(true))),

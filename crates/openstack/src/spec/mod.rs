@@ -3,6 +3,7 @@
 //! As in Go, an empty string means that a key is absent.
 
 mod editable;
+mod image;
 mod network;
 mod rules;
 mod storage;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use editable::{PortSettings, edited};
+pub use image::{ImageSelector, SELECTOR_KEY, pinned};
 pub use network::{AddressPair, Filter, FixedIp, Network, Port, SecurityGroup, Subnet};
 pub use storage::{BlockDevice, Boot, RootVolume, Storage, StorageType, VolumeOptions};
 pub use tags::{PROVIDER_TAG, cluster_tag, distinct_tags, is_same_tag};
@@ -37,6 +39,7 @@ pub struct Spec {
     pub image: String,
     /// The ID of the project whose image the name means.
     pub image_owner: String,
+    pub image_selector: Option<ImageSelector>,
     pub networks: Vec<Network>,
     pub ports: Vec<Port>,
     pub security_groups: Vec<SecurityGroup>,
@@ -187,7 +190,7 @@ impl Spec {
             kind: String::new(),
             metadata: Value::Null,
             config_drive: self.config_drive.filter(|on| *on),
-            ..self.without_editable()
+            ..self.with_pin_as_image().without_editable()
         }
     }
 }

@@ -3,8 +3,9 @@
 use bootstrap::{ToValue, Value, record};
 
 use super::{
-    AddressPair, BlockDevice, Fallback, Filter, FixedIp, GroupPolicy, Network, Pool, Port,
-    RootVolume, SecretReference, SecurityGroup, Spec, Storage, StorageType, Subnet, VolumeOptions,
+    AddressPair, BlockDevice, Fallback, Filter, FixedIp, GroupPolicy, ImageSelector, Network, Pool,
+    Port, RootVolume, SecretReference, SecurityGroup, Spec, Storage, StorageType, Subnet,
+    VolumeOptions,
 };
 
 /// Makes `Type` the Go struct with these fields, each read from `value`.
@@ -28,6 +29,7 @@ go_structs! {
         Flavor: spec.flavor,
         Image: spec.image,
         ImageOwner: spec.image_owner,
+        ImageSelector: spec.image_selector,
         KeyName: spec.key_name,
         SshUserName: spec.ssh_user_name,
         Networks: spec.networks,
@@ -49,6 +51,14 @@ go_structs! {
         LoadBalancerPools: spec.load_balancer_pools,
         ServerGroupPolicy: spec.server_group_policy.map_or("", GroupPolicy::as_str),
         Fallbacks: spec.fallbacks,
+    }
+    ImageSelector(selector) {
+        Name: selector.name,
+        Tags: selector.tags,
+        Properties: selector.properties,
+        Owner: selector.owner,
+        MinAge: selector.min_age,
+        ID: selector.id,
     }
     SecretReference(secret) { Name: secret.name, Namespace: secret.namespace }
     Network(network) {

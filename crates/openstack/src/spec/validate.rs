@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::rules::{MAX_TEXT_CHARS, Rules};
 use super::storage::VOLUME_SIZE_KEY;
 use super::tags::MAX_SERVER_TAGS;
-use super::{Boot, Fallback, Network, Port, Spec};
+use super::{Boot, Fallback, Network, Port, SELECTOR_KEY, Spec};
 
 const MAX_WEIGHT: u16 = 256;
 const RESERVED_METADATA_KEYS: [&str; 3] = [ATTEMPT_KEY, MARK_KEY, MACHINE_KEY];
@@ -19,14 +19,22 @@ const RESERVED_METADATA_KEYS: [&str; 3] = [ATTEMPT_KEY, MARK_KEY, MACHINE_KEY];
 pub fn validate(value: &Value) -> Validation {
     match Spec::decode(value) {
         Ok(decoded) => {
-            let unknown = decoded
-                .unknown_keys
-                .iter()
-                .map(|key| Problem::invalid(&key.path, key.message()));
-            Validation {
+            let mut validation = Validation {
                 errors: decoded.value.problems(),
-                warnings: unknown.chain(decoded.value.warnings()).collect(),
+                warnings: Vec::new(),
+            };
+            for key in &decoded.unknown_keys {
+                // Ignoring it would widen the selector.
+                let parent = key.path.split_once('.').map_or("", |(parent, _)| parent);
+                if parent.eq_ignore_ascii_case(SELECTOR_KEY) {
+                    let remedy = "unknown key; use name, tags, properties, owner, minAge or id";
+                    validation.errors.push(Problem::invalid(&key.path, remedy));
+                } else {
+                    (validation.warnings).push(Problem::invalid(&key.path, key.message()));
+                }
             }
+            validation.warnings.extend(decoded.value.warnings());
+            validation
         }
         Err(errors) => Validation {
             errors,
@@ -169,11 +177,7 @@ impl Spec {
             "flavor",
             "required: a flavor's name or ID",
         );
-        rules.refuse_if(
-            self.boot_image().value.is_empty(),
-            "image",
-            "required: an image's name or ID",
-        );
+        self.check_image(rules);
         rules.each("tags", &self.tags, |rules, path, tag| {
             rules.server_tag(path, tag)
         });

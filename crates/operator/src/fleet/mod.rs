@@ -208,6 +208,8 @@ pub(crate) fn next(wake_at: Option<Timestamp>) -> Next {
     })
 }
 
+/// A newly pinned image makes it another template.
 pub(crate) fn template_fingerprint(set: &MachineSet) -> u32 {
-    fingerprint(&serde_json::json!(set.spec.template).to_string())
+    let image = crate::image::Pin::of(set).map(|pin| pin.image.id);
+    fingerprint(&(serde_json::json!(set.spec.template).to_string() + &image.unwrap_or_default()))
 }

@@ -4,7 +4,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
 use api::{CredentialsLocation, Machine, Phase, names};
-use cloud::{Consent, Decision, Goal, Identity, Peers, Reason, Request, ServerRef, State, Vips};
+use cloud::{
+    Class, Consent, Decision, Goal, Identity, Peers, Reason, Request, ServerRef, State, Vips,
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -12,8 +14,8 @@ use serde_json::Value;
 use super::local_state::LocalState;
 use super::reconcile::Reconcile;
 use crate::ownership::seniority;
-use crate::runtime::{Index, Key, Store};
-use crate::{credentials, fleet, rebuild};
+use crate::runtime::{Error, Index, Key, Store};
+use crate::{credentials, fleet, image, rebuild};
 
 impl Reconcile<'_> {
     /// Decides with the spec's credentials. Where those are of no use, the last that led to the
@@ -29,6 +31,9 @@ impl Reconcile<'_> {
                 ..Decision::refused(why.into())
             };
             return Ok((refusal, 0));
+        }
+        if self.goal == Goal::Run {
+            self.pin_image(local).await?;
         }
         let spec = self.machine.provider_spec().unwrap_or_default();
         let named = credentials::locate(self.provider, spec, &local.wake.key().namespace);
@@ -50,6 +55,18 @@ impl Reconcile<'_> {
             (Some(last), _) => self.plan_with(last, local).await.or(planned),
             (None, _) => planned,
         }
+    }
+
+    async fn pin_image(&mut self, local: &LocalState) -> cloud::Result<()> {
+        let has_begun = self.stored.record.is_some();
+        match image::pin_machine(self.context, &self.machine, has_begun, &local.wake).await {
+            Ok(Some(pinned)) => self.machine = pinned,
+            Ok(None) => {}
+            // A cloud's refusal must not pass for a spec that names no credentials.
+            Err(Error::Cloud(error)) if error.class != Class::Invalid => return Err(error),
+            Err(error) => return Err(cloud::Error::transient(error.to_string())),
+        }
+        Ok(())
     }
 
     async fn plan_with(
@@ -74,7 +91,7 @@ impl Reconcile<'_> {
             spec: rebuild::spec_to_apply(
                 self.provider,
                 machine,
-                machine.provider_spec().cloned().unwrap_or_default(),
+                image::pinned_spec(self.provider, machine).into_owned(),
             ),
             server: ServerRef {
                 provider_id: machine.provider_id().map(str::to_owned),
@@ -89,7 +106,7 @@ impl Reconcile<'_> {
                 server_gone: annotation(names::SERVER_GONE_ANNOTATION),
             },
             machine_created: machine.creation_timestamp().map_or(now, |time| time.0),
-            rebuilt_at: None,
+            rebuilt_at: rebuild::Record::of(machine).rebuilt_at,
             peers: Arc::new(OtherMachines {
                 machines: self.context.machines.clone(),
                 machine: Arc::clone(machine),

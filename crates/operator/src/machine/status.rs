@@ -113,6 +113,9 @@ fn describe_server(
             .clone()
             .map(|labels| (names::NODE_LABELS_ANNOTATION.into(), labels)),
     );
+    if !server.image.is_empty() {
+        annotations.insert(names::IMAGE_ANNOTATION.into(), server.image.clone());
+    }
     annotations.remove(names::OBSOLETE_STATUS_ANNOTATION);
 
     if machine.provider_id().is_none() {

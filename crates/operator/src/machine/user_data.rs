@@ -22,7 +22,7 @@ impl Reconcile<'_> {
         if !matches!(purpose, Purpose::Prepare | Purpose::Launch) {
             return Ok(None);
         }
-        let spec = self.machine.provider_spec().unwrap_or_default();
+        let spec = &crate::image::pinned_spec(self.provider, &self.machine).into_owned();
         let Some(mut wanted) = self.provider.bootstrap(spec)? else {
             return Ok(None);
         };

@@ -3,18 +3,17 @@
 use std::collections::HashSet;
 
 use api::{
-    Condition, DeletePolicy, InvalidSet, Machine, MachineSet, MachineSetStatus, MachineSpec,
-    Severity, condition,
+    Condition, InvalidSet, Machine, MachineSet, MachineSetStatus, MachineSpec, Severity, condition,
 };
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
-use kube::core::SelectorExt;
 use kube::{Resource, ResourceExt};
 
 use super::holds::{Allowance, Limits, allowance};
 use super::names;
+use super::scaling::{Scaling, scaling};
 use crate::fleet::{Member, Obstacle, candidate};
 
 /// Changes in one pass over a small set. The next pass reads `replicas` again, so a mistyped
@@ -53,25 +52,13 @@ pub(super) fn decide<'a>(
     limits: Limits,
     now: Timestamp,
 ) -> Result<Decision<'a>, InvalidSet> {
-    let (replicas, selector) = (set.replicas()?, set.selector()?);
-    let (mut members, mut adopt, mut release) = (Vec::new(), Vec::new(), Vec::new());
-    for it in machines.iter().filter(|it| !it.machine.is_deleting()) {
-        match (
-            selector.matches(it.machine.labels()),
-            it.machine.is_controlled_by(set),
-        ) {
-            (true, true) => members.push(it),
-            (true, false) if it.machine.controller().is_none() => {
-                members.push(it);
-                adopt.push(it);
-            }
-            (false, true) => release.push(it),
-            _ => {}
-        }
-    }
-
-    let missing = replicas.saturating_sub(members.len());
-    let surplus = members.len().saturating_sub(replicas);
+    let Scaling {
+        members,
+        adopt,
+        release,
+        creates: missing,
+        mut deletes,
+    } = scaling(set, machines)?;
     // Each pass that changes anything lists the members first, so a large set takes larger steps.
     let burst = BURST.max(members.len() / 2);
     let is_candidate =
@@ -87,13 +74,9 @@ pub(super) fn decide<'a>(
         Step::Claim { adopt, release }
     } else if allowance.creates > 0 {
         Step::Create(free.take(allowance.creates).map(|(_, name)| name).collect())
-    } else if surplus > 0 {
-        let policy = set.spec.delete_policy.unwrap_or_default();
-        let in_order = members
-            .iter()
-            .copied()
-            .sorted_by_cached_key(|it| deletion_order(it, policy));
-        Step::Delete(in_order.take(surplus.min(burst)).collect())
+    } else if !deletes.is_empty() {
+        deletes.truncate(burst);
+        Step::Delete(deletes)
     } else {
         Step::Rest
     };
@@ -109,7 +92,7 @@ pub(super) fn decide<'a>(
         allowance,
         members,
         missing,
-        selector: selector.to_string(),
+        selector: set.selector()?.to_string(),
     })
 }
 
@@ -120,32 +103,6 @@ pub(super) fn was_complete(set: &MachineSet) -> bool {
         .and_then(|count| usize::try_from(count).ok())
         .zip(set.replicas().ok())
         .is_some_and(|(counted, wanted)| counted >= wanted)
-}
-
-/// The lowest goes first.
-fn deletion_order(member: &Member, policy: DeletePolicy) -> impl Ord + use<> {
-    let machine = &member.machine;
-    let marked = (api::names::DELETE_MACHINE_ANNOTATIONS.iter()).any(|key| {
-        machine
-            .annotations()
-            .get(*key)
-            .is_some_and(|value| !value.is_empty())
-    });
-    let failed = member.has_failed() || machine.error_message().is_some();
-    let by_age = match policy {
-        DeletePolicy::Oldest => member.created().as_second(),
-        DeletePolicy::Newest => -member.created().as_second(),
-        DeletePolicy::Random => 0,
-    };
-    // A UID is random, yet the same in every pass.
-    (
-        !marked,
-        !failed,
-        machine.node_name().is_some(),
-        member.is_ready(),
-        by_age,
-        machine.uid(),
-    )
 }
 
 impl Decision<'_> {

@@ -4,12 +4,14 @@ mod decide;
 mod failures;
 mod holds;
 mod names;
+mod scaling;
 #[cfg(test)]
 mod tests;
 
 pub use decide::new_machine;
 pub(crate) use decide::owner;
 pub(crate) use names::starting_at as names_starting_at;
+pub(crate) use scaling::{Scaling, scaling};
 
 use std::sync::Arc;
 

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use super::act::{Cloud, Pass};
 use super::record::{Request, Stage};
 use crate::runtime::{Error, Key, Result};
-use crate::userdata;
+use crate::{image, userdata};
 
 impl Pass<'_> {
     pub(super) async fn request(&self, serial: u32, launched_at: Option<Timestamp>) -> Result<()> {
@@ -46,12 +46,12 @@ impl Pass<'_> {
             }
         };
 
-        let identity = self.identity();
+        let (identity, spec) = (self.identity(), image::pinned_spec(cloud.provider, &wanted));
         let reply = cloud.rebuilds.rebuild(RebuildRequest {
             credentials: &cloud.credentials,
             server: &cloud.server,
             identity: &identity,
-            spec: wanted.provider_spec().unwrap_or_default(),
+            spec: &spec,
             user_data,
             serial,
         });
@@ -96,8 +96,8 @@ impl Pass<'_> {
         wanted: &Machine,
     ) -> Result<(Arc<Machine>, Option<UserData>)> {
         let mut machine = Arc::new(self.machine.clone());
-        let spec = wanted.provider_spec().unwrap_or_default();
-        let Some(bootstrap) = cloud.provider.bootstrap(spec)? else {
+        let spec = image::pinned_spec(cloud.provider, wanted);
+        let Some(bootstrap) = cloud.provider.bootstrap(&spec)? else {
             return Ok((machine, None));
         };
         let prepared = userdata::prepare(self.context, wanted, &bootstrap, self.wake).await?;

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use api::{Condition, MachineSet};
+use api::{Condition, Machine, MachineSet};
 use itertools::Itertools;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use serde_json::Value;
 
 use super::budget::Order;
 use super::change::{Change, Method};
@@ -30,8 +29,8 @@ pub(super) struct Facts<'a, 'f> {
     /// What is wrong with the template's provider spec as written.
     pub(super) template_problem: Option<String>,
     pub(super) preflight: Verdict,
-    /// Compares a provider spec with the template's.
-    pub(super) compare: &'f dyn Fn(&'a Value) -> Option<Change>,
+    /// Compares a Machine's provider spec and image with the template's.
+    pub(super) compare: &'f dyn Fn(&'a Machine) -> Option<Change>,
     /// Why no Machine of this set can be rebuilt. It reads after "since".
     pub(super) cannot_rebuild: Option<&'static str>,
     pub(super) is_malformed: &'f dyn Fn(&Member) -> bool,

@@ -178,7 +178,7 @@ impl<'a, 'f> Groups<'a, 'f> {
             return None;
         }
         let machine = &*member.machine;
-        let of_spec = (self.facts.compare)(machine.provider_spec().unwrap_or_default());
+        let of_spec = (self.facts.compare)(machine);
         let change = between(machine, self.set, of_spec, &self.node_metadata)?;
         (change.method > Method::InPlace || !self.is_edited(member)).then_some(change)
     }

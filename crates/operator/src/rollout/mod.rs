@@ -15,6 +15,7 @@ mod budget;
 mod change;
 mod choose;
 mod decide;
+pub mod forecast;
 mod gate;
 mod groups;
 mod hooks;
@@ -48,6 +49,7 @@ pub use self::progress::NEEDS_REPLACEMENT;
 use self::settings::Strategy;
 pub use self::settings::{is_enabled, is_paused, validate};
 use crate::fleet::{self, Member, breaker, candidate};
+use crate::image;
 use crate::runtime::{Backoff, Context, Controller, Key, Next, Queue, Result, Wake};
 
 type LocalStates = Arc<Mutex<HashMap<Key, LocalState>>>;
@@ -184,16 +186,19 @@ fn plan<'a>(
     let rolling = set.filter(|set| is_enabled(set));
     // Comparing decodes both specs, and a thousand members have only a few between them.
     let changes = RefCell::new(HashMap::new());
-    let compare = |spec: &'a Value| {
-        let template = rolling?.provider_spec()?;
-        let strategy = Strategy::of(rolling?);
+    let compare = |machine: &'a Machine| {
+        let set = rolling.filter(|set| set.provider_spec().is_some())?;
+        let spec = machine.provider_spec().unwrap_or_default();
         let same_project = &local.preflight.same_project;
-        let compare =
-            || change::of_provider_spec(&context.providers, spec, template, same_project, strategy);
+        let compare = |(spec, image): &(&Value, Option<String>)| {
+            let provider = &**context.providers.for_spec(spec)?;
+            let [spec, template] = image::comparable(provider, (spec, image.as_deref()), set);
+            change::of_provider_spec(&context.providers, &spec, &template, same_project, Strategy::of(set))
+        };
         changes
             .borrow_mut()
-            .entry(spec)
-            .or_insert_with(compare)
+            .entry((spec, image::of_machine(machine)))
+            .or_insert_with_key(compare)
             .clone()
     };
     let timing = &context.settings.timing;

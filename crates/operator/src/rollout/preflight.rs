@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use super::{admission, progress};
 use crate::credentials;
-use crate::runtime::{Context, Key, Result, Wake};
+use crate::image::{self, Pin};
+use crate::runtime::{self, Context, Key, Result, Wake};
 
 const FIELD: &str = "spec.template.spec.providerSpec.value";
 /// One server may just have gone, which says nothing of its project.
@@ -66,7 +67,27 @@ impl Preflight {
         outdated: &[Arc<Machine>],
         wake: &Wake,
     ) -> Result<()> {
+        match image::refresh(context, set, wake).await {
+            // That makes it another template, which is checked in its turn.
+            Ok(Some(pin)) if Pin::of(set).as_ref() != Some(&pin) => Ok(()),
+            // A set that has a pin goes on with it.
+            Ok(_) | Err(runtime::Error::Cloud(_)) => self.check(context, set, outdated, wake).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Like [`Self::run`], but leaves the set's image as it is pinned.
+    pub(super) async fn check(
+        &mut self,
+        context: &Context,
+        set: &MachineSet,
+        outdated: &[Arc<Machine>],
+        wake: &Wake,
+    ) -> Result<()> {
         let failure = match self.resolve(context, set, outdated, wake).await {
+            Ok(()) if lacks_pin(context, set) => {
+                Some(progress::progressing("The image is not pinned yet".into()))
+            }
             Ok(()) => admission::objection(context, set)
                 .await?
                 .map(progress::stalled),
@@ -92,7 +113,7 @@ impl Preflight {
         Ok(())
     }
 
-    async fn resolve(
+    pub(super) async fn resolve(
         &mut self,
         context: &Context,
         set: &MachineSet,
@@ -119,17 +140,11 @@ impl Preflight {
             }
         }
 
-        let location = credentials::locate(provider, spec, namespace)?;
-        let credentials = credentials::read(context, &location, wake).await?;
+        let credentials = credentials_of(context, provider, spec, wake).await?;
         provider.forget_lookups(&credentials).await?;
-        let vips = Vips {
-            addresses: context
-                .infrastructure()
-                .map(|it| it.vips())
-                .unwrap_or_default(),
-        };
+        let (pinned, vips) = (image::pinned_template(provider, set), vips(context));
         let preview = provider
-            .preview(&credentials, spec, &identity, &vips, 1)
+            .preview(&credentials, &pinned, &identity, &vips, 1)
             .await;
         let mut unresolved = preview.map_err(Problem::summarize)?.warnings;
         // A Machine runs without a pool that does not exist, but would never prove itself.
@@ -142,6 +157,30 @@ impl Preflight {
     }
 }
 
+pub(super) async fn credentials_of(
+    context: &Context,
+    provider: &dyn Provider,
+    spec: &Value,
+    wake: &Wake,
+) -> cloud::Result<Credentials> {
+    let location = credentials::locate(provider, spec, &wake.key().namespace)?;
+    credentials::read(context, &location, wake).await
+}
+
+pub(super) fn vips(context: &Context) -> Vips {
+    let addresses = context.infrastructure().map(|it| it.vips());
+    Vips {
+        addresses: addresses.unwrap_or_default(),
+    }
+}
+
+/// Without its pin, the planner cannot tell which members have the template's image.
+fn lacks_pin(context: &Context, set: &MachineSet) -> bool {
+    provider_of(context, set).is_ok_and(|(provider, spec)| {
+        image::selection(provider, spec).is_some() && Pin::current(provider, set).is_none()
+    })
+}
+
 /// What can be found wrong without asking anybody.
 pub(super) fn template_problem(context: &Context, set: &MachineSet) -> Option<String> {
     let (provider, spec) = match provider_of(context, set) {
@@ -152,7 +191,7 @@ pub(super) fn template_problem(context: &Context, set: &MachineSet) -> Option<St
     (!errors.is_empty()).then(|| Problem::summarize(errors).context(FIELD).to_string())
 }
 
-fn provider_of<'a>(
+pub(super) fn provider_of<'a>(
     context: &'a Context,
     set: &'a MachineSet,
 ) -> Result<(&'a dyn Provider, &'a Value), String> {
@@ -163,7 +202,7 @@ fn provider_of<'a>(
     })
 }
 
-fn identity(context: &Context, set: &MachineSet) -> Identity {
+pub(super) fn identity(context: &Context, set: &MachineSet) -> Identity {
     let Key { namespace, name } = Key::of(set);
     let cluster = set.spec.template.metadata.labels.get(names::CLUSTER_LABEL);
     Identity {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use api::MachineSet;
 use api::names::{
-    MAX_AGE_ANNOTATION as MAX_AGE, ROLLOUT_ANNOTATION as ROLLOUT,
-    ROLLOUT_MAX_SURGE_ANNOTATION as MAX_SURGE,
+    IMAGE_UPDATES_ANNOTATION as IMAGE_UPDATES, MAX_AGE_ANNOTATION as MAX_AGE,
+    ROLLOUT_ANNOTATION as ROLLOUT, ROLLOUT_MAX_SURGE_ANNOTATION as MAX_SURGE,
     ROLLOUT_MAX_UNAVAILABLE_ANNOTATION as MAX_UNAVAILABLE, ROLLOUT_PAUSED_ANNOTATION as PAUSED,
     ROLLOUT_WINDOW_ANNOTATION as WINDOW,
 };
@@ -18,7 +18,15 @@ use super::window::Window;
 use crate::fleet::{Member, fingerprint};
 use crate::rebuild;
 
-const KEYS: [&str; 6] = [ROLLOUT, MAX_SURGE, MAX_UNAVAILABLE, PAUSED, WINDOW, MAX_AGE];
+const KEYS: [&str; 7] = [
+    ROLLOUT,
+    MAX_SURGE,
+    MAX_UNAVAILABLE,
+    PAUSED,
+    WINDOW,
+    MAX_AGE,
+    IMAGE_UPDATES,
+];
 const SHORTEST_MAX_AGE: Duration = Duration::from_hours(1);
 
 /// What becomes of a Machine that cannot be edited in place.
@@ -79,6 +87,7 @@ impl Settings {
                 "annotation {MAX_UNAVAILABLE} must be above zero, since a rebuild takes a Machine down"
             ));
         }
+        crate::image::Updates::of(set)?;
         if surge.is_zero() && unavailable.is_zero() {
             return Err(format!(
                 "annotation {MAX_SURGE} must be above zero, unless {MAX_UNAVAILABLE} is"

@@ -74,6 +74,7 @@ impl Context {
             Controller::MachineSet,
             Controller::Rollout,
             Controller::Capacity,
+            Controller::Image,
         ];
         let machines = watches.namespaced(Controller::ALL, WithoutCrd::Wait);
         let nodes = watches.cluster_wide(Controller::ALL, WithoutCrd::Wait);

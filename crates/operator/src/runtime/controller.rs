@@ -15,6 +15,8 @@ pub enum Controller {
     Rollout,
     /// Annotates MachineSets so that the autoscaler can grow them from zero.
     Capacity,
+    /// Follows the image selectors of MachineSets.
+    Image,
     HealthCheck,
     Csr,
     /// Counts cloud resources that have lost their Machine.
@@ -33,6 +35,7 @@ impl Controller {
         Self::MachineSet,
         Self::Rollout,
         Self::Capacity,
+        Self::Image,
         Self::HealthCheck,
         Self::Csr,
         Self::Orphans,
@@ -48,6 +51,7 @@ impl Controller {
             Self::MachineSet => "machineset",
             Self::Rollout => "rollout",
             Self::Capacity => "capacity",
+            Self::Image => "image",
             Self::HealthCheck => "healthcheck",
             Self::Csr => "csr",
             Self::Orphans => "orphans",

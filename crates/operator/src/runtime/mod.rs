@@ -14,6 +14,7 @@
 mod client;
 mod context;
 mod controller;
+mod dry_run;
 mod error;
 mod events;
 mod guarded;

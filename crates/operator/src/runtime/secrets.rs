@@ -30,7 +30,7 @@ pub struct Secrets {
 
 struct Watched {
     latest: Arc<Latest>,
-    _task: AbortOnDropHandle<()>,
+    _task: Option<AbortOnDropHandle<()>>,
 }
 
 struct Latest {
@@ -81,6 +81,19 @@ impl Secrets {
         })
     }
 
+    /// For a dry run: takes a Secret that is about to be applied for the one that exists.
+    pub fn assume(&self, key: Key, secret: Secret) {
+        let latest = Arc::new(Latest {
+            reading: watch::Sender::new(Some(Ok(Some(Arc::new(secret))))),
+            readers: Mutex::default(),
+        });
+        let watched = Watched {
+            latest,
+            _task: None,
+        };
+        self.followed.lock().insert(key, watched);
+    }
+
     /// Stops following the Secrets for which `is_needed(secret, controller, reader)` never holds.
     pub(crate) fn retain(&self, is_needed: impl Fn(&Key, Controller, &Key) -> bool) {
         self.followed.lock().retain(|secret, followed| {
@@ -99,7 +112,7 @@ impl Secrets {
         let task = watch_or_poll(api, key.clone(), self.poll_interval, latest.clone());
         Watched {
             latest,
-            _task: AbortOnDropHandle::new(tokio::spawn(task)),
+            _task: Some(AbortOnDropHandle::new(tokio::spawn(task))),
         }
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Glance {
 
 impl Glance {
     pub(super) fn add(&mut self, image: Image, now: Timestamp) -> String {
-        let document = json!({
+        let mut document = json!({
             "id": image.id,
             "name": image.name,
             "status": image.status,
@@ -32,10 +32,13 @@ impl Glance {
             "virtual_size": 1 << 20,
             "disk_format": "raw",
             "container_format": "bare",
-            "tags": [],
-            "created_at": utc(now),
+            "tags": image.tags,
+            "created_at": utc(now - image.age),
             "updated_at": utc(now),
         });
+        for (key, value) in image.properties {
+            document.set(key, value);
+        }
         self.images.insert(image.id.clone(), document);
         self.members.insert(image.id.clone(), image.members);
         image.id
@@ -97,8 +100,9 @@ fn list(cloud: &Cloud, request: &Request) -> Answer {
                 request.parameter("os_hidden").unwrap_or("false"),
             )
             && name.is_none_or(|name| image.matches("name", name))
+            && (request.parameters("tag")).all(|tag| image.matches("tags", tag))
             && (request.filters())
-                .filter(|key| !["name", "visibility", "member_status"].contains(key))
+                .filter(|key| !["name", "tag", "visibility", "member_status"].contains(key))
                 .all(|key| {
                     request
                         .parameters(key)

@@ -27,6 +27,10 @@ pub struct Image {
     pub owner: String,
     pub members: Vec<String>,
     pub hidden: bool,
+    pub tags: Vec<&'static str>,
+    pub properties: Vec<(&'static str, &'static str)>,
+    /// How long ago it was created.
+    pub age: std::time::Duration,
 }
 
 impl Image {
@@ -42,6 +46,9 @@ impl Image {
             owner: "operator".to_owned(),
             members: Vec::new(),
             hidden: false,
+            tags: Vec::new(),
+            properties: Vec::new(),
+            age: std::time::Duration::ZERO,
         }
     }
 }

@@ -3,6 +3,8 @@
 mod bad_edits;
 mod cluster;
 mod commands;
+mod diff;
+mod images;
 mod in_place;
 mod no_room;
 mod rebuild;

@@ -38,6 +38,7 @@ impl<'a> Pool<'a> {
             for same in ["/spec/providerID", "/status/addresses"] {
                 assert_eq!(old.pointer(same), new.pointer(same));
             }
+            assert_ne!(new.condition("SpecApplied")["status"], "False");
             assert_ne!(
                 old.text("/status/nodeRef/uid"),
                 new.text("/status/nodeRef/uid")

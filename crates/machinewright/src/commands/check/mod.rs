@@ -6,7 +6,6 @@ mod offline;
 mod report;
 mod rules;
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use cloud::{Problem, Validation, Vips};
@@ -15,7 +14,7 @@ use itertools::Itertools;
 use super::Outcome;
 use crate::clouds;
 use crate::local_credentials::LocalCredentials;
-use crate::output::{Format, escaped_json};
+use crate::output::OutputFlag;
 use offline::{Contents, Demand};
 use report::{Place, Report, Severity};
 
@@ -32,8 +31,8 @@ pub(crate) struct Args {
     /// For manifests that name no namespace
     #[arg(short, long, default_value = "default")]
     namespace: String,
-    #[arg(short, long, value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
 }
 
 pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
@@ -58,12 +57,8 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
     }
 
     report.sort();
-    // The exit status is the verdict, also for a reader that stops early.
-    match print(&report, args.output) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if report.count(Severity::Error) > 0 => Ok(Outcome::Problems),
-        _ => Ok(Outcome::Fine),
-    }
+    args.output.print(&report, || report.to_text())?;
+    Ok(Outcome::problems_if(report.count(Severity::Error) > 0))
 }
 
 async fn ask_cloud(demand: &Demand, local: &LocalCredentials, vips: &Vips, report: &mut Report) {
@@ -103,16 +98,4 @@ async fn ask_cloud(demand: &Demand, local: &LocalCredentials, vips: &Vips, repor
         }
     }
     demand.report(report, validation);
-}
-
-fn print(report: &Report, format: Format) -> std::io::Result<()> {
-    let mut out = std::io::stdout().lock();
-    match format {
-        Format::Text => report.write_text(&mut out),
-        Format::Json => writeln!(
-            out,
-            "{}",
-            escaped_json(&serde_json::to_string_pretty(report)?)
-        ),
-    }
 }

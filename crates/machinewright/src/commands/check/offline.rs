@@ -11,6 +11,7 @@ use itertools::Itertools;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
+use operator::runtime::Key;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -119,7 +120,7 @@ type SecretData = BTreeMap<String, ByteString>;
 pub(super) struct Contents<'a> {
     pub(super) demands: Vec<Demand>,
     pub(super) vips: Vips,
-    secrets: BTreeMap<(String, String), (Place, SecretData)>,
+    secrets: BTreeMap<Key, (Place, SecretData)>,
     providers: &'a Providers,
     namespace: &'a str,
 }
@@ -136,11 +137,7 @@ impl<'a> Contents<'a> {
     }
 
     pub(super) fn read(&mut self, path: &Path, report: &mut Report) {
-        let file = if path == Path::new("-") {
-            "<stdin>".to_owned()
-        } else {
-            path.display().to_string()
-        };
+        let file = manifest::file_name(path);
         let documents = match manifest::read(path).map(|bytes| api::document::parse_all(&bytes)) {
             Ok(Ok(documents)) => documents,
             Ok(Err(error)) => {
@@ -270,33 +267,13 @@ impl<'a> Contents<'a> {
     }
 
     fn keep_secret(&mut self, origin: &Origin, report: &mut Report) {
-        // The decoder's words could quote a character of the secret.
-        let Ok(secret) = origin
-            .object
-            .decode::<Secret>()
-            .map(|decoded| decoded.value)
-        else {
-            return report.add(
-                Severity::Error,
-                origin.place(""),
-                "not a valid Secret: data takes base64, and stringData takes text",
-            );
-        };
-        let key = (
-            secret
-                .namespace()
-                .unwrap_or_else(|| self.namespace.to_owned()),
-            secret.name_any(),
-        );
-        let mut data = secret.data.unwrap_or_default();
-        data.extend(
-            secret
-                .string_data
-                .into_iter()
-                .flatten()
-                .map(|(key, text)| (key, ByteString(text.into_bytes()))),
-        );
-        self.secrets.insert(key, (origin.place(""), data));
+        match origin.object.secret() {
+            Ok(secret) => {
+                let contents = (origin.place(""), secret.data.unwrap_or_default());
+                (self.secrets).insert(origin.object.key(self.namespace), contents);
+            }
+            Err(error) => report.add(Severity::Error, origin.place(""), error.to_string()),
+        }
     }
 
     /// Renders the user data of each Machine whose Secret is among the files.
@@ -312,7 +289,7 @@ impl<'a> Contents<'a> {
                 .unwrap_or(&demand.identity.namespace);
             let Some((place, data)) = self
                 .secrets
-                .get(&(namespace.clone(), bootstrap.secret.name.clone()))
+                .get(&Key::new(namespace, &bootstrap.secret.name))
             else {
                 continue;
             };

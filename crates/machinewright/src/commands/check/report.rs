@@ -1,13 +1,11 @@
 //! What `check` found, for people and as JSON.
 
-use std::io::{self, Write};
-
 use cloud::PlannedResource;
 use itertools::Itertools;
 use serde::Serialize;
 
 use crate::manifest::Object;
-use crate::output::escaped;
+use crate::output::{counted, escaped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -103,18 +101,19 @@ impl Report {
         self.problems.sort_by(|a, b| a.place.cmp(&b.place));
     }
 
-    pub(super) fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut line = |text: String| writeln!(out, "{}", escaped(&text));
+    pub(super) fn to_text(&self) -> String {
+        let mut lines = Vec::new();
+        let mut line = |text: String| lines.push(escaped(&text));
         for plan in &self.plans {
             line(format!(
                 "{}: {}, each with",
                 plan.object,
                 counted(plan.machines as usize, "Machine")
-            ))?;
+            ));
             for resource in &plan.resources {
-                line(format!("  {} {}", resource.kind, resource.name))?;
+                line(format!("  {} {}", resource.kind, resource.name));
                 for (key, value) in &resource.details {
-                    line(format!("    {key}: {value}"))?;
+                    line(format!("    {key}: {value}"));
                 }
             }
         }
@@ -136,17 +135,14 @@ impl Report {
                 &place.path,
                 message,
             ];
-            line(parts.into_iter().filter(|part| !part.is_empty()).join(": "))?;
+            line(parts.into_iter().filter(|part| !part.is_empty()).join(": "));
         }
         line(format!(
             "{} checked: {}, {}",
             counted(self.checked, "object"),
             counted(self.count(Severity::Error), "error"),
             counted(self.count(Severity::Warning), "warning"),
-        ))
+        ));
+        lines.join("\n")
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

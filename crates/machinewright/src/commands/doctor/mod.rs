@@ -5,8 +5,6 @@ mod join;
 mod report;
 mod rights;
 
-use std::io::{ErrorKind, Write, stdout};
-
 use cloud::{Credentials, Finding, Provider, Providers, Severity};
 use futures::future::join_all;
 use operator::orphans::Account;
@@ -17,7 +15,7 @@ use super::Outcome;
 use crate::clouds;
 use crate::kube_flags::{ClusterFlags, NoCluster, namespace_name};
 use crate::local_credentials::LocalCredentials;
-use crate::output::{Format, escaped_json};
+use crate::output::OutputFlag;
 
 const NAME_CREDENTIALS: &str = "name a file with --os-client-config-file or --cloudstack-config";
 
@@ -31,14 +29,8 @@ pub(crate) struct Args {
     /// As for `run` [default: the installed operator's, else from ConfigMap kube-public/cluster-info]
     #[arg(long, value_name = "HOST:PORT", value_parser = join::endpoint)]
     api_server_endpoint: Option<String>,
-    #[arg(
-        short,
-        long,
-        default_value = "text",
-        value_name = "FORMAT",
-        ignore_case = true
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
@@ -70,16 +62,8 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
     sections.push(in_cluster);
 
     let report = Report::new(sections);
-    let text = match args.output {
-        Format::Text => report.to_text(),
-        Format::Json => escaped_json(&serde_json::to_string_pretty(&report)?),
-    };
-    // The exit status is the verdict, also for a reader that stops early.
-    match writeln!(stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ if report.count(Severity::Error) > 0 => Ok(Outcome::Problems),
-        _ => Ok(Outcome::Fine),
-    }
+    args.output.print(&report, || report.to_text())?;
+    Ok(Outcome::problems_if(report.count(Severity::Error) > 0))
 }
 
 fn unreachable(error: &anyhow::Error) -> Finding {

@@ -16,7 +16,7 @@ use self::scan::Scanner;
 use super::Outcome;
 use crate::kube_flags::{CloneFlag, ClusterFlags};
 use crate::logging::{self, LogFormat};
-use crate::output::{Format, age, escaped_json, note, table};
+use crate::output::{Format, OutputFlag, age, escaped_json, note, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,14 +41,8 @@ pub(crate) struct Args {
     /// How often the deletion's progress is checked
     #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
     poll_interval: Duration,
-    #[arg(
-        short,
-        long,
-        default_value = "text",
-        value_name = "FORMAT",
-        ignore_case = true
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
     #[command(flatten)]
     clone: CloneFlag,
     #[command(flatten)]
@@ -56,7 +50,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
-    logging::init_audit(match args.output {
+    logging::init_audit(match args.output.format {
         Format::Text => LogFormat::Text,
         Format::Json => LogFormat::Json,
     });
@@ -65,7 +59,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     for problem in &scan.problems {
         note(format!("warning: {problem}"));
     }
-    match args.output {
+    match args.output.format {
         Format::Json => {
             let json = format!("{:#}", as_json(&scan.orphans));
             writeln!(stdout(), "{}", escaped_json(&json))?;

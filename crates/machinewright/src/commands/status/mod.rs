@@ -22,27 +22,20 @@ use operator::runtime::{Error, Guarded, Kind, positive_duration};
 use self::report::Report;
 use super::Outcome;
 use crate::kube_flags::{ClusterFlags, within};
-use crate::output::{Format, escaped_json, note};
+use crate::output::{Format, OutputFlag, escaped_json, note};
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Keep running, and print again after each change
+    /// Keep running, and print again after each change. JSON is then one document a line
     #[arg(short, long)]
     watch: bool,
     /// With --watch, the shortest time between two printings
     #[arg(long, default_value = "500ms", value_name = "TIME", value_parser = positive_duration)]
     interval: Duration,
-    /// With --watch, JSON is one document a line
-    #[arg(
-        short,
-        long,
-        default_value = "text",
-        value_name = "FORMAT",
-        ignore_case = true
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
@@ -61,7 +54,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     let machines = machines.context("cannot list Machines")?;
     let (sets, nodes) = (optional(sets)?, optional(nodes)?);
 
-    let redraw = args.watch && matches!(args.output, Format::Text) && stdout().is_terminal();
+    let redraw = args.watch && matches!(args.output.format, Format::Text) && stdout().is_terminal();
     let mut shown = None;
     loop {
         let sets = sets.as_ref().map(Source::objects).unwrap_or_default();
@@ -70,7 +63,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
             machines.objects(),
             nodes.as_ref().map(Source::objects),
         );
-        let mut text = match args.output {
+        let mut text = match args.output.format {
             Format::Json if args.watch => escaped_json(&serde_json::to_string(&report)?),
             Format::Json => escaped_json(&serde_json::to_string_pretty(&report)?),
             Format::Text => tree::draw(&report, namespace.is_none(), Timestamp::now()),

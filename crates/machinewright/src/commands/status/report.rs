@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Resource, ResourceExt};
 use operator::fleet::{Member, candidate};
+use operator::image::Pin;
 use operator::runtime::Key;
 use serde::Serialize;
 
@@ -33,6 +34,8 @@ pub(super) struct SetRow {
     pub(super) heading: Heading,
     pub(super) desired: i32,
     pub(super) available: i32,
+    /// The ID of the image that its selector stands for.
+    pub(super) image: Option<String>,
     /// Why the set is short.
     pub(super) shortfall: Option<String>,
     /// How far a rolling replacement is.
@@ -47,6 +50,8 @@ pub(super) struct MachineRow {
     pub(super) phase: Option<Phase>,
     /// The server's state, in its cloud's words.
     pub(super) server: Option<String>,
+    /// The ID of the image that it booted.
+    pub(super) image: Option<String>,
     pub(super) node: Option<String>,
     pub(super) reason: Option<String>,
     pub(super) message: Option<String>,
@@ -109,6 +114,7 @@ impl SetRow {
                 .status
                 .as_ref()
                 .map_or(0, |status| status.available_replicas),
+            image: Pin::of(set).map(|pin| pin.image.id),
             shortfall: unmet(condition::MACHINES_READY).and_then(|it| it.message.clone()),
             rollout: unmet(condition::UP_TO_DATE)
                 .and_then(|it| Some(format!("{}: {}", it.reason.as_ref()?, it.message.as_ref()?))),
@@ -137,6 +143,7 @@ impl MachineRow {
                 .annotations()
                 .get(names::INSTANCE_STATE_ANNOTATION)
                 .cloned(),
+            image: machine.annotations().get(names::IMAGE_ANNOTATION).cloned(),
             node: machine.node_name().map(str::to_owned),
             message: obstacle.as_ref().map(ToString::to_string),
             reason: obstacle.map(|it| it.reason),

@@ -92,6 +92,9 @@ pub struct Server {
     )]
     pub availability_zone: String,
     pub flavor: ServerFlavor,
+    /// Its ID. Empty for a server that boots from a volume.
+    #[serde(deserialize_with = "wire::reference")]
+    pub image: String,
     /// By network name.
     #[serde(deserialize_with = "wire::or_default")]
     pub addresses: BTreeMap<String, Vec<Address>>,

@@ -113,7 +113,7 @@ fn facts<'a>(set: Option<&'a MachineSet>, machines: &'a [Member]) -> Facts<'a, '
         machines,
         template_problem: None,
         preflight: Verdict::Passed,
-        compare: &compare,
+        compare: &|it| compare(it.provider_spec().unwrap_or_default()),
         cannot_rebuild: None,
         is_malformed: &|it| it.name() == "malformed",
         failures: 0,
