@@ -148,7 +148,11 @@ mod tests {
         for (old, new, expected) in [
             (json!({"image": "a"}), json!({"image": "b"}), true),
             (json!({"imageOwner": "a"}), json!({"imageOwner": "b"}), true),
-            (json!({"image": "a"}), json!({"imageSelector": {"id": "b"}}), true),
+            (
+                json!({"image": "a"}),
+                json!({"imageSelector": {"id": "b"}}),
+                true,
+            ),
             (json!({"keyName": "a"}), json!({}), true),
             (json!({}), json!({"userDataSecret": {"name": "b"}}), true),
             (

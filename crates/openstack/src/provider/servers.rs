@@ -143,7 +143,11 @@ pub(super) fn instance(mut server: Server) -> Instance {
         status: server.status,
         zone: server.availability_zone,
         flavor: server.flavor.original_name,
-        image: if server.image.is_empty() { rebuilt_from } else { server.image },
+        image: if server.image.is_empty() {
+            rebuilt_from
+        } else {
+            server.image
+        },
         locked: server.locked,
         has_task: server.task_state.is_some(),
         tags: server.tags,

@@ -64,7 +64,10 @@ pub(super) async fn perform(
             context.events.normal(set, "Rebuilding", message);
         }
         (Action::ApproveRebuild(member), Some(set)) => {
-            change(context, member, |it| approve_rebuild(context, it, set, plan)).await?;
+            change(context, member, |it| {
+                approve_rebuild(context, it, set, plan)
+            })
+            .await?;
         }
         (Action::CancelRebuild(member), _) => {
             let cancel = |it: &mut Machine| Record::change(it, |it| it.stage = Stage::Cancelling);
@@ -146,7 +149,13 @@ fn approve_rebuild(context: &Context, machine: &mut Machine, set: &MachineSet, p
     });
 }
 
-fn edit(context: &Context, machine: &mut Machine, set: &MachineSet, plan: &Plan<'_>, watched: bool) {
+fn edit(
+    context: &Context,
+    machine: &mut Machine,
+    set: &MachineSet,
+    plan: &Plan<'_>,
+    watched: bool,
+) {
     let template = &set.spec.template.spec;
     let mut unapplied = plan.unapplied.iter();
     let unapplied = unapplied.find(|it| it.member.machine.metadata.name == machine.metadata.name);

@@ -193,7 +193,13 @@ fn plan<'a>(
         let compare = |(spec, image): &(&Value, Option<String>)| {
             let provider = &**context.providers.for_spec(spec)?;
             let [spec, template] = image::comparable(provider, (spec, image.as_deref()), set);
-            change::of_provider_spec(&context.providers, &spec, &template, same_project, Strategy::of(set))
+            change::of_provider_spec(
+                &context.providers,
+                &spec,
+                &template,
+                same_project,
+                Strategy::of(set),
+            )
         };
         changes
             .borrow_mut()

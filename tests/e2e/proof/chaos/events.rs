@@ -18,6 +18,7 @@ impl Run<'_> {
                 self.good_revision.set(Some(position));
                 self.revert().await;
             }
+            Event::Retag => self.retag(&format!("edit-{position}")).await,
             Event::BadEdit => self.edit(Some(BAD.into()), Some("no label"), None).await,
             Event::Misspell => self.edit(Some(BAD.into()), None, Some("missing")).await,
             Event::Revert => self.revert().await,
@@ -106,6 +107,17 @@ impl Run<'_> {
                 "providerSpec": {"value": {key: key_pair}},
             },
         });
+        self.set
+            .patch(json!({"spec": {"template": template}}))
+            .await;
+    }
+
+    async fn retag(&self, tag: &str) {
+        let tags = match self.schedule.platform {
+            Platform::OpenStack => json!([tag]),
+            Platform::CloudStack => json!({"edit": tag}),
+        };
+        let template = json!({"spec": {"providerSpec": {"value": {"tags": tags}}}});
         self.set
             .patch(json!({"spec": {"template": template}}))
             .await;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use testbed::{Call, Json, Mark, Request, State, Value};
 
-use super::Run;
 use super::schedule::{Event, MAX_REPLICAS};
 use super::swaps::Swaps;
+use super::{Run, rebuilds};
 use crate::proof::{field, launches};
 
 /// What has been asked of the set, and done to it.
@@ -127,6 +127,7 @@ impl Run<'_> {
             // A restore takes successors away without a trace.
             let may_go = |name: &str| self.has_restored() || history.may_go.contains(name);
             swaps.check(self.schedule.max_unavailable, may_go);
+            rebuilds::check(self.bed, self.schedule.max_unavailable, may_go);
             history.check_launches(&launches(self.bed), &duplicates);
             machines
                 .iter()

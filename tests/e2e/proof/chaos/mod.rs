@@ -2,6 +2,7 @@
 
 mod events;
 mod invariants;
+mod rebuilds;
 mod schedule;
 mod swaps;
 
@@ -9,6 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::time::Duration;
 
+use regex::Regex;
 use testbed::{Backup, Bed, Json, Kind, Object, Platform, Value, json, until};
 use tokio::time::sleep;
 
@@ -156,6 +158,24 @@ impl Run<'_> {
                 && machines.iter().all(|it| is_sound(it) && has_server(it))
         })
         .await;
+        // A restore takes a Machine's record back to before the edits that its server has had.
+        if !self.has_restored() {
+            self.assert_tags(&set).await;
+        }
+    }
+
+    /// Each server has the template's last tag, and none from before.
+    async fn assert_tags(&self, set: &Value) {
+        let tags = |it: &Value| {
+            let (tag, text) = (Regex::new(r"edit-\d+").unwrap(), it["tags"].to_string());
+            Vec::from_iter(tag.find_iter(&text).map(|it| it.as_str().to_owned()))
+        };
+        let wanted = tags(&set["spec"]["template"]["spec"]["providerSpec"]["value"]);
+        for server in self.bed.cloud.servers().await {
+            if server.name.starts_with(&self.set.name) {
+                assert_eq!(tags(&server.raw), wanted, "the tags of {}", server.name);
+            }
+        }
     }
 }
 
@@ -192,9 +212,14 @@ fn play(seed: u64) {
                 "machinewright/rollout-max-unavailable",
                 &unavailable.to_string(),
             );
+        let strategy = if schedule.rebuilds {
+            "Rebuild"
+        } else {
+            "RollingUpdate"
+        };
         let run = Run {
             bed,
-            set: set.annotate("machinewright/rollout", "RollingUpdate").await,
+            set: set.annotate("machinewright/rollout", strategy).await,
             schedule: &schedule,
             good_revision: Cell::default(),
             history: RefCell::default(),

@@ -22,6 +22,8 @@ pub(super) struct Schedule {
     pub replicas: usize,
     /// If so, the rollout has no surge.
     pub max_unavailable: usize,
+    /// Whether the set's rollout is `Rebuild`.
+    pub rebuilds: bool,
     /// Each is followed by a pause. A fault lasts for its own pause and the next.
     pub events: Vec<(Event, Duration)>,
 }
@@ -32,6 +34,8 @@ pub(super) enum Event {
     Scale(usize),
     /// Edits the template, which starts a rolling replacement.
     Edit,
+    /// Edits the template's tags, which change in place.
+    Retag,
     /// An edit whose Machines join, and never prove themselves.
     BadEdit,
     /// An edit that names what the cloud does not have.
@@ -125,11 +129,19 @@ impl Schedule {
             events[random.random_range(0..4)].0 = Event::BackUpEtcd;
             events[random.random_range(5..LENGTH)].0 = Event::RestoreEtcd;
         }
+        let has_no_surge = random.random_ratio(1, 3);
+        let rebuilds = platform == Platform::OpenStack && random.random_ratio(1, 3);
+        for (event, _) in &mut events {
+            if *event == Event::Edit && random.random_ratio(1, 3) {
+                *event = Event::Retag;
+            }
+        }
         Self {
             platform,
             is_full,
             replicas,
-            max_unavailable: usize::from(random.random_ratio(1, 3)),
+            max_unavailable: usize::from(has_no_surge || rebuilds),
+            rebuilds,
             events,
         }
     }

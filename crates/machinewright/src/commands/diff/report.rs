@@ -91,7 +91,8 @@ fn details(forecast: &Forecast) -> Vec<String> {
     if forecast.creates > 0 {
         lines.push(format!("create {}", counted(forecast.creates, "Machine")));
     }
-    let groups = (forecast.machines.iter()).map(|it| ((it.action, &it.keys, &it.why_not_rebuilt), it.name.as_str()));
+    let groups = (forecast.machines.iter())
+        .map(|it| ((it.action, &it.keys, &it.why_not_rebuilt), it.name.as_str()));
     for ((action, keys, why_not_rebuilt), names) in groups.into_group_map().into_iter().sorted() {
         let (machines, keys) = (counted(names.len(), "Machine"), keys.join(", "));
         let what = match action {
