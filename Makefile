@@ -11,7 +11,7 @@ LAB ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/lab$(addprefix -,$(f
 # Where the guests keep their disk and their cluster. The path may have 50 characters.
 GUESTS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/machinewright/guests
 # The tests that run on real guests, each in a new cluster. `short` is the share that CI runs.
-GUEST_TESTS ?= tutorial failed_joins updates
+GUEST_TESTS ?= tutorial failed_joins updates node_pool
 # The cargo profile of the binary in the image: release or dev.
 PROFILE ?= release
 # The end-to-end tests that run on real OpenStack, as filters; `SCENARIOS=::` is all that can.

@@ -16,6 +16,7 @@ mod failed_joins;
 mod installation;
 mod lab;
 mod manual;
+mod node_pool;
 mod nodes;
 mod tutorial;
 mod updates;
@@ -72,22 +73,28 @@ mod on_guests {
     #[test]
     #[ignore = "needs guests: make test-guests"]
     fn failed_joins() {
-        Lab::run(async |lab| {
-            let mut tutorial = Tutorial::new(lab);
-            let _by_hand = tutorial.start_the_operator().await;
-            tutorial.give_it_credentials().await;
-            crate::failed_joins::are_explained(lab).await;
-        });
+        with_an_operator(crate::failed_joins::are_explained);
     }
 
     #[test]
     #[ignore = "needs guests: make test-guests"]
     fn updates() {
+        with_an_operator(crate::updates::roll_and_rebuild);
+    }
+
+    #[test]
+    #[ignore = "needs guests: make test-guests"]
+    fn node_pool() {
+        with_an_operator(crate::node_pool::follows_a_pod);
+    }
+
+    /// With the operator that the tutorial starts by hand.
+    fn with_an_operator(test: impl AsyncFnOnce(&Lab)) {
         Lab::run(async |lab| {
             let mut tutorial = Tutorial::new(lab);
             let _by_hand = tutorial.start_the_operator().await;
             tutorial.give_it_credentials().await;
-            crate::updates::roll_and_rebuild(lab).await;
+            test(lab).await;
         });
     }
 }

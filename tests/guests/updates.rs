@@ -62,10 +62,9 @@ async fn have_joined(lab: &Lab, set: &Object) -> Vec<Value> {
 
 /// Gives a process that prints the number of available pods whenever the Deployment changes.
 async fn watch_a_deployment(lab: &Lab) -> Process {
-    workers::create_deployment(lab).await;
+    workers::create_deployment(lab, PODS).await;
     let deployment = lab.cluster.in_namespace("default");
     let deployment = deployment.object(Kind("apps/v1", "Deployment"), "web");
-    deployment.scale(PODS).await;
     let is_available = |it: &Value| it["status"]["availableReplicas"] == PODS;
     deployment.until("is available", is_available).await;
     let budget = "kubectl create pdb web --selector=app=web --min-available";

@@ -48,16 +48,16 @@ pub(crate) async fn scale_from_zero(lab: &Lab, set: &Object) {
     nodes::assert_no_event(lab, "DetectedUnhealthy").await;
 }
 
-/// The Deployment `web`, of one pod that says hello.
-pub(crate) async fn create_deployment(lab: &Lab) {
+/// The Deployment `web`, whose pods say hello.
+pub(crate) async fn create_deployment(lab: &Lab, replicas: usize) {
     let script = "echo hello; trap exit TERM; sleep 86400 & wait";
     let create = "kubectl create deployment web --image=localhost/busybox:lab";
-    lab.sh(&format!("{create} -- sh -c '{script}'")).await;
+    lab.sh(&format!("{create} --replicas={replicas} -- sh -c '{script}'")).await;
 }
 
 pub(crate) async fn run_a_pod(lab: &Lab, set: &Object) {
     lab.step("run a pod");
-    create_deployment(lab).await;
+    create_deployment(lab, 1).await;
     let pod = pod_on(lab, &set.runs(1).await[0]).await;
     let logs = format!("kubectl logs {}", pod.name);
     until("it has spoken", async || lab.sh(&logs).await == "hello\n").await;
@@ -137,7 +137,7 @@ pub(crate) async fn drain_past_a_budget(lab: &Lab, set: &Object) {
 }
 
 /// Waits until the Deployment `web` has a ready pod on this Machine's Node.
-async fn pod_on(lab: &Lab, machine: &Value) -> Object {
+pub(crate) async fn pod_on(lab: &Lab, machine: &Value) -> Object {
     let cluster = lab.cluster.in_namespace("default");
     eventually(&format!("a pod runs on {}", machine.name()), async || {
         let pods = cluster.list(Kind::POD).await;
