@@ -112,7 +112,7 @@ test-openstack: ## Core scenarios and simulator conformance on real OpenStack, s
 	$(TEST) --include-ignored $(SCENARIOS) conformance --skip ::sim_ --skip cloudstack \
 	    --skip cluster:: --skip proof:: --skip on_guests:: $(if $(wildcard $(SHARED)/corpus),,--skip corpus::)
 
-test-guests: ## The tutorial, healing and failed joins on guests that boot; needs root; PROFILE=dev
+test-guests: ## The tutorial, failed joins, updates and a NodePool on guests that boot; needs root; PROFILE=dev
 ifndef MACHINEWRIGHT_AUTOSCALER
 	@echo 'SKIPPED: the autoscaler on guests. Set MACHINEWRIGHT_AUTOSCALER to its binary.'
 endif

@@ -99,7 +99,8 @@ fn sim_a_set_moves_only_to_newer_images_and_replaces_only_when_told_to() {
         assert_eq!(bed.proxy.count(Call::CreateServer), 5);
 
         // The newer two are withdrawn, and the set does not go back until it is asked to.
-        [&first, &second].map(|id| cloud.remove_image(id));
+        cloud.remove_image(&first);
+        cloud.remove_image(&second);
         set.scale(4).await;
         let added = member(bed, set, "has no server", |it| booted(it).is_empty()).await;
         added.says("is gone; to take the newest match").await;
