@@ -37,7 +37,10 @@ pub(crate) async fn follows_a_pod(lab: &Lab) {
     let machine = lab.cluster.object_for(&machine.await);
     let running = machine.running().await;
     let node = nodes::has_joined(lab, &running).await;
-    assert_eq!(node.label("node.kubernetes.io/instance-type"), "guest.medium");
+    assert_eq!(
+        node.label("node.kubernetes.io/instance-type"),
+        "guest.medium"
+    );
     let pod = workers::pod_on(lab, &running).await;
     let names_it = |event: &Value| event.text("/message").contains(&machine.name);
     let mut events = pod.events().await.into_iter();

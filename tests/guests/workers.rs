@@ -52,7 +52,10 @@ pub(crate) async fn scale_from_zero(lab: &Lab, set: &Object) {
 pub(crate) async fn create_deployment(lab: &Lab, replicas: usize) {
     let script = "echo hello; trap exit TERM; sleep 86400 & wait";
     let create = "kubectl create deployment web --image=localhost/busybox:lab";
-    lab.sh(&format!("{create} --replicas={replicas} -- sh -c '{script}'")).await;
+    lab.sh(&format!(
+        "{create} --replicas={replicas} -- sh -c '{script}'"
+    ))
+    .await;
 }
 
 pub(crate) async fn run_a_pod(lab: &Lab, set: &Object) {

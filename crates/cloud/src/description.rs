@@ -65,6 +65,8 @@ pub struct Validation {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Preview {
     pub resources: Vec<PlannedResource>,
+    /// The ID of the image, where a selector could stand for it.
+    pub image: Option<String>,
     /// What would hold it up, such as a lack of quota.
     pub warnings: Vec<Problem>,
 }

@@ -38,6 +38,11 @@ pub trait Provider: Send + Sync {
     /// Whether a server made from one spec serves the other as well, or can be edited to.
     fn same_server(&self, one: &Value, other: &Value) -> bool;
 
+    /// Whether that edit changes which traffic reaches the server.
+    fn may_cut_off(&self, _spec: &Value, _wanted: &Value) -> bool {
+        false
+    }
+
     /// Resolves every name, and tells what each of `count` Machines would get.
     async fn preview(
         &self,
@@ -152,8 +157,8 @@ pub struct Request {
     /// Stands for the Machine's set, or else for itself. The cloud's limiter serves sets in turn.
     pub set: String,
     pub machine_created: Timestamp,
-    /// When the server was last rebuilt from the spec.
-    pub rebuilt_at: Option<Timestamp>,
+    /// When the server was last known to be as the spec describes it, such as by a rebuild.
+    pub matched_at: Option<Timestamp>,
     pub peers: Arc<dyn Peers>,
     pub wake: Wake,
     /// Taken before anything was observed.

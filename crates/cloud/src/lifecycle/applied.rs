@@ -19,7 +19,7 @@ pub struct Applied {
     /// The keys that no edit in place can change.
     made_from: Digests,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    rebuilt_at: Option<Timestamp>,
+    matched_at: Option<Timestamp>,
     /// The other keys, as the cloud was last seen to have them.
     #[serde(default, skip_serializing_if = "Digests::is_empty")]
     edited_to: Digests,
@@ -61,10 +61,10 @@ impl Applied {
         record.get("applied").is_some()
     }
 
-    /// A rebuild that is new to the record has made the server from the spec as it now is.
-    pub fn follow_rebuild(&mut self, rebuilt_at: Option<Timestamp>, fixed: &Digests) {
-        if rebuilt_at > self.rebuilt_at {
-            (self.rebuilt_at, self.made_from) = (rebuilt_at, fixed.clone());
+    /// A `matched_at` that is new to the record vouches for the spec as it now is.
+    pub fn follow_match(&mut self, matched_at: Option<Timestamp>, fixed: &Digests) {
+        if matched_at > self.matched_at {
+            (self.matched_at, self.made_from) = (matched_at, fixed.clone());
         }
     }
 
@@ -165,8 +165,8 @@ mod tests {
         let [old, new] = ["a", "b"].map(|it| Digests::of(json!({"image": it})));
         let mut applied = Applied::new(old.clone(), Digests::default());
         let at = Some(Timestamp::UNIX_EPOCH);
-        for (rebuilt_at, spec, unapplied) in [(None, &new, 1), (at, &new, 0), (at, &old, 1)] {
-            applied.follow_rebuild(rebuilt_at, spec);
+        for (matched_at, spec, unapplied) in [(None, &new, 1), (at, &new, 0), (at, &old, 1)] {
+            applied.follow_match(matched_at, spec);
             assert_eq!(applied.unapplied(spec).len(), unapplied);
         }
     }

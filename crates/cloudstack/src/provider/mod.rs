@@ -183,6 +183,7 @@ impl Provider for CloudStack {
         });
         Ok(Preview {
             resources: plan.resources(&project, &identity.name),
+            image: None,
             warnings: warning.into_iter().collect(),
         })
     }

@@ -40,7 +40,7 @@ pub(super) struct Inputs {
     pub spec_digest: String,
     /// The cluster's virtual IPs.
     pub vips: Vec<String>,
-    pub rebuilt_at: Option<Timestamp>,
+    pub matched_at: Option<Timestamp>,
     /// For each placement, whether it was lately found to have no capacity.
     pub full_placements: Vec<bool>,
 }
@@ -102,7 +102,7 @@ impl Backend for Connection {
     }
 
     fn maintain(decider: &mut Decider<'_>, server: &Instance) -> Step {
-        edits::report_unapplied(decider, server);
+        edits::report_unapplied(decider);
         // Only then are its ports bound, and Nova willing to change it.
         let is_settled = matches!(
             server.state,

@@ -141,6 +141,11 @@ impl Provider for OpenStack {
         }
     }
 
+    fn may_cut_off(&self, spec: &Value, wanted: &Value) -> bool {
+        let specs = decode(spec).ok().zip(decode(wanted).ok());
+        specs.is_some_and(|(spec, wanted)| spec.filters_differ(&wanted))
+    }
+
     async fn preview(
         &self,
         credentials: &cloud::Credentials,
@@ -178,6 +183,7 @@ impl Provider for OpenStack {
         warnings.extend_from_slice(&plan.warnings);
         Ok(Preview {
             resources: plan.resources(),
+            image: Some(plan.image.id.clone()),
             warnings,
         })
     }
@@ -225,7 +231,7 @@ impl Provider for OpenStack {
             inputs: Inputs {
                 full_placements: placements.map(|it| project.is_full(&it)).collect(),
                 spec_digest: spec_digest(&request.spec),
-                rebuilt_at: request.rebuilt_at,
+                matched_at: request.matched_at,
                 vips: request.vips.addresses.clone(),
                 spec,
             },

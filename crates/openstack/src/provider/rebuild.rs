@@ -79,8 +79,8 @@ impl Rebuilds for OpenStack {
         })?;
 
         let (server, installation) = session.compute().server_to_rebuild(&id).await?;
+        // The spec's new metadata follows as an edit, which records whose each key is.
         let mut metadata = server.metadata;
-        metadata.extend(plan.server.metadata);
         metadata.extend(mark_metadata(identity));
         metadata.insert(SERIAL_KEY.into(), request.serial.to_string());
         let root_disk = root_disk(&spec, &installation);

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::storage::{VOLUME_BOOT_KEY, VOLUME_SIZE_KEY};
-use super::{AddressPair, SecurityGroup, Spec, distinct_tags};
+use super::{AddressPair, ImageSelector, SecurityGroup, Spec, distinct_tags};
 
 /// The names under which edits are tracked. They are stored in records.
 pub mod edited {
@@ -86,8 +86,24 @@ impl Spec {
             cloud_name: String::new(),
             // It may only state the owner that was meant all along.
             image_owner: String::new(),
+            // Its pin counts as `image`.
+            image_selector: (self.image_selector.clone()).map(|it| ImageSelector {
+                id: String::new(),
+                ..it
+            }),
             ..self.server()
         }))
+    }
+
+    /// Whether the two let other traffic through.
+    pub fn filters_differ(&self, other: &Self) -> bool {
+        let filters = |spec: &Self| {
+            let ports = spec.port_settings().into_iter();
+            ports
+                .map(|it| (it.groups, it.pairs, it.has_vips))
+                .collect_vec()
+        };
+        filters(self) != filters(other)
     }
 
     pub(super) fn without_editable(&self) -> Self {

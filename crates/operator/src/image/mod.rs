@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use api::names::IMAGE_PIN_ANNOTATION;
 use api::{Machine, MachineSet, condition};
-use cloud::{Class, Image, Provider};
+use cloud::{Class, Image, Provider, Reason};
 use serde_json::Value;
 
 pub use self::pin::Pin;
 pub(crate) use self::pin::{
-    Updates, comparable, of_machine, pinned_spec, pinned_template, selection,
+    Updates, awaits_pin, comparable, of_machine, pinned_spec, pinned_template, selection,
 };
 use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result, Wake};
 use crate::{credentials, fleet};
@@ -181,7 +181,10 @@ pub(crate) async fn pin_machine(
     let set = fleet::set_of(machine).and_then(|key| context.machine_sets.get(&key));
     let own = selection.pin_of(machine);
     let of_set = set.as_deref().and_then(|set| selection.pin_of(set));
-    let mut pin = if has_begun {
+    // No create is on its way while the image, or anything else, is missing.
+    let ready = machine.condition(condition::INSTANCE_READY);
+    let is_stuck = ready.is_some_and(|it| it.has_reason(&Reason::WaitingForInput.name()));
+    let mut pin = if has_begun && !is_stuck {
         own.or(of_set)
     } else {
         of_set.or(own)
@@ -202,7 +205,7 @@ pub(crate) async fn pin_machine(
     context.machines.update(machine, &pinned).await.map(Some)
 }
 
-/// For a Machine that is to boot again from its set's template.
+/// For a Machine that takes its image from its set's template.
 pub(crate) fn inherit(context: &Context, machine: &mut Machine, set: &MachineSet) {
     match Selection::of_set(context, set).and_then(|it| it.pin_of(set)) {
         Some(pin) => pin.put_on(machine),
@@ -210,6 +213,7 @@ pub(crate) fn inherit(context: &Context, machine: &mut Machine, set: &MachineSet
     }
 }
 
-pub(crate) fn has_selector(context: &Context, machine: &Machine) -> bool {
-    (machine.provider_spec()).is_some_and(|spec| Selection::of(context, spec).is_some())
+pub(crate) fn selector(context: &Context, machine: &Machine) -> Option<Value> {
+    let spec = machine.provider_spec()?;
+    context.providers.for_spec(spec)?.images()?.selector(spec)
 }

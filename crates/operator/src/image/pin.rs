@@ -9,7 +9,7 @@ use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::fleet;
+use crate::fleet::{self, Member};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Pin {
@@ -107,16 +107,29 @@ pub(crate) fn of_machine(machine: &Machine) -> Option<String> {
     Pin::of(machine).map(|pin| pin.image.id).or_else(booted)
 }
 
+/// Whether the set's pin was removed, so that it cannot be told which members are outdated.
+pub(crate) fn awaits_pin(provider: &dyn Provider, set: &MachineSet, machines: &[Member]) -> bool {
+    let is_pinned =
+        |it: &Member| it.machine.is_controlled_by(set) && Pin::of(&*it.machine).is_some();
+    Updates::of(set) == Ok(Updates::Replace)
+        && Pin::of(set).is_none()
+        && (set.provider_spec()).is_some_and(|spec| selection(provider, spec).is_some())
+        && machines.iter().any(is_pinned)
+}
+
 /// A member's spec and the template, with their images pinned wherever a difference between those
-/// is to count. `image` is the member's, by [`of_machine`].
+/// is to count. `image` is the member's, by [`of_machine`], and `resolved` the template's, if known.
 pub(crate) fn comparable<'a>(
     provider: &dyn Provider,
     (spec, image): (&'a Value, Option<&str>),
-    set: &'a MachineSet,
+    (set, resolved): (&'a MachineSet, Option<&str>),
 ) -> [Cow<'a, Value>; 2] {
     let template = set.provider_spec().unwrap_or_default();
     let selector = |spec| provider.images().and_then(|it| it.selector(spec));
     let (own, wanted) = (selector(spec), selector(template));
+    if own.is_some() && wanted.is_none() && image.is_some() && image == resolved {
+        return [spec, template].map(|it| with_image(provider, it, image));
+    }
     let counts = match own == wanted {
         true => Updates::of(set) == Ok(Updates::Replace),
         false => true,

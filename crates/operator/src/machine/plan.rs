@@ -106,7 +106,8 @@ impl Reconcile<'_> {
                 server_gone: annotation(names::SERVER_GONE_ANNOTATION),
             },
             machine_created: machine.creation_timestamp().map_or(now, |time| time.0),
-            rebuilt_at: rebuild::Record::of(machine).rebuilt_at,
+            matched_at: (rebuild::Record::of(machine).rebuilt_at)
+                .max(fleet::edit::matched_at(machine)),
             peers: Arc::new(OtherMachines {
                 machines: self.context.machines.clone(),
                 machine: Arc::clone(machine),

@@ -131,7 +131,12 @@ impl Pass<'_> {
         let message = format!("The server is not rebuilt, since {why}");
         let template = self.rebuild.template;
         self.store(machine, |_, record| {
-            record.refusal = Some(Refusal { template, why });
+            let of_request = record.stage() == Some(Stage::Requested);
+            record.refusal = Some(Refusal {
+                template,
+                why,
+                of_request,
+            });
             record.enter(Stage::Cancelling);
         })
         .await?;

@@ -12,12 +12,16 @@ use k8s_openapi::api::core::v1::Node;
 use super::record::{Rebuild, Request, Stage};
 use crate::{node, pod};
 
+const AWAITS_ROLLOUT: &str = "Waiting for the rollout to check its template";
+
 pub(super) struct Facts<'a> {
     pub(super) machine: &'a Machine,
     pub(super) node: Option<&'a Node>,
     pub(super) rebuild: &'a Rebuild,
     /// Its set still has a rollout, which could approve or cancel it.
     pub(super) is_tended: bool,
+    /// The set is not paused, and has the template that the rebuild was approved for.
+    pub(super) is_wanted: bool,
     pub(super) settling_time: Duration,
     /// How long after a request that the cloud did not take the next is sent.
     pub(super) retry_delay: Duration,
@@ -98,14 +102,15 @@ impl Facts<'_> {
                 pod::names(attached.iter())
             )),
             Stage::Detaching => Step::Enter(Stage::Drained),
-            Stage::Drained => Step::Wait("Waiting for the rollout to check its template".into()),
+            Stage::Drained => Step::Wait(AWAITS_ROLLOUT.into()),
             _ => return None,
         })
     }
 
     pub(super) fn by_server(&self, status: &RebuildStatus) -> Step {
         let (stage, request) = (self.rebuild.stage, self.rebuild.request.as_ref());
-        let is_accepted = request.is_some_and(|it| it.serial == status.serial);
+        // A later serial means that etcd was restored to before the request.
+        let is_accepted = request.is_some_and(|it| it.serial <= status.serial);
         match (stage, request) {
             (Stage::Approved | Stage::Requested, _) if is_accepted => Step::Accept,
             (Stage::Requested, Some(request))
@@ -145,9 +150,11 @@ impl Facts<'_> {
             Step::Enter(Stage::Draining)
         } else if let Some(error) = recent.and_then(|it| it.error.clone()) {
             Step::Report(error)
+        } else if !self.is_wanted {
+            Step::Wait(AWAITS_ROLLOUT.into())
         } else {
             Step::Request {
-                serial: status.serial.wrapping_add(1),
+                serial: status.serial.saturating_add(1),
                 launched_at: status.launched_at,
             }
         }

@@ -76,9 +76,9 @@ pub(crate) fn explain(machine: &Machine, report: &mut Report) {
 }
 
 fn is_withdrawn(machine: &Machine) -> bool {
-    let is_serving = matches!(
-        stage(machine),
-        None | Some(Stage::Checking | Stage::Draining | Stage::Cancelling)
-    );
+    let is_serving = Record::of(machine).rebuild.is_none_or(|it| match it.stage {
+        Stage::Checking | Stage::Draining => !it.is_retry,
+        stage => stage == Stage::Cancelling,
+    });
     !is_serving && !machine.is_deleting()
 }

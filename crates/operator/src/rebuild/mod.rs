@@ -23,7 +23,7 @@ use self::decide::{Facts, Step};
 pub(crate) use self::effects::{
     explain, has_no_guest, installed_at, is_spent, last_start, needs_token, spec_to_apply, stage,
 };
-pub(crate) use self::record::{Rebuild, Record, Stage, Target};
+pub(crate) use self::record::{Rebuild, Record, Refusal, Stage, Target};
 use crate::fleet::{self, Member};
 use crate::runtime::{Context, Controller, Error, Key, Next, Queue, Result, Wake};
 use crate::volumes::Volumes;
@@ -105,6 +105,9 @@ async fn advance(pass: &Pass<'_>, volumes: &Volumes) -> Result<Option<(Severity,
         machine,
         node: pass.node,
         rebuild: pass.rebuild,
+        is_wanted: set.as_deref().is_some_and(|it| {
+            !rollout::is_paused(it) && fleet::template_fingerprint(it) == pass.rebuild.template
+        }),
         is_tended: set.is_some_and(|it| rollout::is_enabled(&it) && !it.is_deleting()),
         settling_time: context.settings.timing.settling_time,
         retry_delay: pass.pause(),

@@ -30,9 +30,13 @@ pub(crate) struct Record {
 
 /// Why the cloud will not rebuild the server from one template.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Refusal {
     pub(crate) template: u32,
     pub(crate) why: String,
+    /// It came only in answer to the request, and so after the drain.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) of_request: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

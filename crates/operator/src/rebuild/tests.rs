@@ -86,6 +86,7 @@ fn with_facts<T>(member: &Member, read: impl FnOnce(Facts<'_>) -> T) -> T {
         node: member.node.as_deref(),
         rebuild: &Record::of(&member.machine).rebuild.unwrap(),
         is_tended: true,
+        is_wanted: true,
         settling_time: Duration::from_secs(60),
         retry_delay: Duration::from_secs(5),
         now: NOW,
@@ -145,6 +146,18 @@ fn volumes_hold_the_request_however_long_they_take() {
 }
 
 #[test]
+fn an_approval_does_not_outlast_a_pause_or_an_edit() {
+    let step = with_facts(&withdrawn(Stage::Approved), |facts| {
+        let facts = Facts {
+            is_wanted: false,
+            ..facts
+        };
+        facts.by_server(&untouched())
+    });
+    assert!(matches!(step, Step::Wait(_)), "{step:?}");
+}
+
+#[test]
 fn without_a_rollout_only_what_was_requested_goes_on() {
     let step = |stage| {
         with_facts(&at(stage), |facts| {
@@ -174,6 +187,7 @@ fn a_request_is_repeated_only_if_its_serial_never_shows() {
     assert_steps([
         (at(Stage::Requested), untouched(), "whether the cloud got"),
         (at(Stage::Requested), accepted(), "Accept"),
+        (at(Stage::Requested), server(InstanceState::Running, 2, |_| ()), "Accept"),
         (at(Stage::Requested).rebuilding(Stage::Requested, 60), untouched(), "Enter(Approved)"),
         (at(Stage::Requested).rebuilding(Stage::Requested, 60), accepted(), "Accept"),
         (again(60, None), accepted(), "Accept"),

@@ -1,18 +1,16 @@
 //! Carries out a plan's actions. Each write has a precondition, and can be the last before a crash.
 
-use api::{Machine, MachineSet, condition, names};
+use api::{Machine, MachineSet, names};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::budget::Order;
 use super::decide::{Action, Plan};
-use super::hooks;
+use super::{copy, hooks};
 use crate::fleet::breaker::Breaker;
-use crate::fleet::edit::Edit;
 use crate::fleet::{self, Member, candidate};
-use crate::image;
 use crate::machineset::{names_starting_at, new_machine};
-use crate::rebuild::{Rebuild, Record, Stage, Target};
+use crate::rebuild::{Rebuild, Record, Stage};
 use crate::runtime::{Context, Key, Result};
 
 /// Gives the name of the candidate that it made, if any. Without a set, there is only undoing.
@@ -51,7 +49,10 @@ pub(super) async fn perform(
             change(context, candidate, assign).await?;
         }
         (&Action::Edit { member, watched }, Some(set)) => {
-            change(context, member, |it| edit(context, it, set, plan, watched)).await?;
+            change(context, member, |it| {
+                copy::edit(context, it, set, plan, watched)
+            })
+            .await?;
             let message = format!("Updated Machine {} in place", member.name());
             context.events.normal(set, "Updating", message);
         }
@@ -65,9 +66,12 @@ pub(super) async fn perform(
         }
         (Action::ApproveRebuild(member), Some(set)) => {
             change(context, member, |it| {
-                approve_rebuild(context, it, set, plan)
+                copy::approve_rebuild(context, it, set, plan)
             })
             .await?;
+        }
+        (Action::Amend(member), Some(set)) => {
+            change(context, member, |it| copy::amend(context, it, set, plan)).await?;
         }
         (Action::CancelRebuild(member), _) => {
             let cancel = |it: &mut Machine| Record::change(it, |it| it.stage = Stage::Cancelling);
@@ -128,60 +132,4 @@ async fn create(context: &Context, set: &MachineSet, old: &Member, order: Order)
     fleet::add_finalizer(context, &mut machine);
     context.machines.create(&machine).await?;
     Ok(name)
-}
-
-/// The labels and taints go first, since the user data may name them.
-fn approve_rebuild(context: &Context, machine: &mut Machine, set: &MachineSet, plan: &Plan<'_>) {
-    let template = &set.spec.template.spec;
-    plan.node_metadata.apply(&mut machine.spec, template, &[]);
-    let mut wanted = machine.clone();
-    wanted.spec.provider_spec = template.provider_spec.clone();
-    image::inherit(context, &mut wanted, set);
-    fleet::annotate(
-        &mut wanted,
-        names::REVISION_ANNOTATION,
-        set.revision().cloned(),
-    );
-    let target = Target::between(machine, &wanted);
-    Record::change(machine, |it| {
-        (it.stage, it.target) = (Stage::Approved, Some(target));
-        it.template = fleet::template_fingerprint(set);
-    });
-}
-
-fn edit(
-    context: &Context,
-    machine: &mut Machine,
-    set: &MachineSet,
-    plan: &Plan<'_>,
-    watched: bool,
-) {
-    let template = &set.spec.template.spec;
-    let mut unapplied = plan.unapplied.iter();
-    let unapplied = unapplied.find(|it| it.member.machine.metadata.name == machine.metadata.name);
-    let had_selector = image::has_selector(context, machine);
-    // A spec that took every key would no longer tell what its server lacks.
-    machine.spec.provider_spec.value = match unapplied {
-        Some(it) => (machine.provider_spec().zip(set.provider_spec()))
-            .map(|(spec, template)| it.change.edit_in_place(spec, template)),
-        None => template.provider_spec.value.clone(),
-    };
-    // A selector that takes the place of `image` is copied only if it stands for the same image.
-    if unapplied.is_none() && !had_selector {
-        image::inherit(context, machine, set);
-    }
-    let withheld = unapplied.map_or(&[][..], |it| &it.change.keys);
-    (plan.node_metadata).apply(&mut machine.spec, template, withheld);
-    let edit = Edit {
-        template: fleet::template_fingerprint(set),
-        generation: machine
-            .metadata
-            .generation
-            .unwrap_or_default()
-            .saturating_add(1),
-        at: condition::whole_seconds(Timestamp::now()),
-        watched,
-        applied: false,
-    };
-    edit.put_on(machine);
 }

@@ -60,9 +60,8 @@ impl Budget {
     /// Uses the safest order that there is room for.
     pub(super) fn take(&mut self, groups: &Groups<'_, '_>, old: &Member) -> Option<Order> {
         if self.starts == 0 || self.surge == 0 || old.machine.node_name().is_none() {
-            return self
-                .take_break_first(groups, old)
-                .then_some(Order::BreakFirst);
+            let is_allowed = groups.settings.may_delete_first || costs_nothing(old);
+            return (is_allowed && self.take_break_first(groups, old)).then_some(Order::BreakFirst);
         }
         (self.starts, self.surge) = (self.starts - 1, self.surge - 1);
         Some(Order::MakeFirst)
@@ -77,8 +76,7 @@ impl Budget {
         let Some(starts) = self.starts.checked_sub(1) else {
             return false;
         };
-        // One that has never had a Node costs nothing, nor one that a rebuild has left without.
-        if old.machine.node_name().is_some() && !is_spent(old) {
+        if !costs_nothing(old) {
             // A Node that is not ready may recover within its grace.
             let is_ready = !groups.is_down(old);
             let (Some(unavailable), Some(spare_ready), Some(spare_available)) = (
@@ -95,4 +93,9 @@ impl Budget {
         self.starts = starts;
         true
     }
+}
+
+/// It has never had a Node, or a rebuild has left it without one.
+fn costs_nothing(old: &Member) -> bool {
+    old.machine.node_name().is_none() || is_spent(old)
 }

@@ -63,11 +63,27 @@ impl Change {
         Self::sum(keys.iter().map(|key| Self::new(Method::InPlace, key)))
     }
 
-    /// `spec` with those keys of `template` that this change can edit in place.
-    pub(super) fn edit_in_place(&self, spec: &Value, template: &Value) -> Value {
-        let keys = self.in_place.iter();
-        keys.filter_map(|key| key.strip_prefix(PROVIDER_SPEC)?.strip_prefix('.'))
-            .fold(spec.clone(), |spec, key| with_key_of(spec, template, key))
+    /// `spec` with those keys of `template` that this change can edit in place. A key is left out if
+    /// it is valid only beside one that cannot be, such as `image` giving way to a selector.
+    pub(super) fn edit_in_place(
+        &self,
+        spec: &Value,
+        template: &Value,
+        is_valid: impl Fn(&Value) -> bool,
+    ) -> Value {
+        let copy = |spec, key| with_key_of(spec, template, key);
+        let all = self.in_place_spec_keys().fold(spec.clone(), copy);
+        if is_valid(&all) {
+            return all;
+        }
+        self.in_place_spec_keys().fold(spec.clone(), |spec, key| {
+            let edited = copy(spec.clone(), key);
+            if is_valid(&edited) { edited } else { spec }
+        })
+    }
+
+    pub(super) fn in_place_spec_keys(&self) -> impl Iterator<Item = &str> {
+        (self.in_place.iter()).filter_map(|key| key.strip_prefix(PROVIDER_SPEC)?.strip_prefix('.'))
     }
 
     pub(super) fn concerns_the_cloud(&self) -> bool {

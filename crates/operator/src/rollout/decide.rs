@@ -18,6 +18,7 @@ use super::settings::{self, Settings};
 use super::{progress, rebuilding, stall};
 use crate::fleet::breaker::Breaker;
 use crate::fleet::{Member, candidate};
+use crate::rebuild::Refusal;
 use crate::runtime::Backoff;
 
 pub(super) struct Facts<'a, 'f> {
@@ -31,6 +32,8 @@ pub(super) struct Facts<'a, 'f> {
     pub(super) preflight: Verdict,
     /// Compares a Machine's provider spec and image with the template's.
     pub(super) compare: &'f dyn Fn(&'a Machine) -> Option<Change>,
+    /// See [`crate::image::awaits_pin`].
+    pub(super) awaits_pin: bool,
     /// Why no Machine of this set can be rebuilt. It reads after "since".
     pub(super) cannot_rebuild: Option<&'static str>,
     pub(super) is_malformed: &'f dyn Fn(&Member) -> bool,
@@ -86,6 +89,8 @@ pub(super) enum Action<'a> {
     Rebuild(&'a Member),
     /// Hands the template to the rebuild of a drained member.
     ApproveRebuild(&'a Member),
+    /// Copies what needs no rebuild to a member whose old spec stands in the way of one.
+    Amend(&'a Member),
     CancelRebuild(&'a Member),
     /// Deletes a candidate that is not needed.
     Withdraw(&'a Member),
@@ -105,6 +110,7 @@ impl<'a> Action<'a> {
             | Self::Edit { member: it, .. }
             | Self::Rebuild(it)
             | Self::ApproveRebuild(it)
+            | Self::Amend(it)
             | Self::CancelRebuild(it)
             | Self::Withdraw(it)
             | Self::Discard(it)
@@ -129,6 +135,10 @@ pub(super) struct Plan<'a> {
     /// The condition is true of the members that are known, but is not to be written yet.
     pub(super) is_premature: bool,
     pub(super) needs_preflight: bool,
+    /// Whether a member has proved the template.
+    pub(super) is_proved: bool,
+    /// The value of [`rebuilding::REFUSAL_ANNOTATION`].
+    pub(super) refusal: Option<Refusal>,
     /// The value of [`stall::ANNOTATION`].
     pub(super) stall: Option<String>,
     /// `None` leaves the set's as it is.
@@ -151,16 +161,16 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
         Ok(settings) => (settings, facts.template_problem.clone()),
         Err(problem) => (Settings::default(), Some(problem)),
     };
+    let held = |condition| Plan {
+        condition: Some(condition),
+        stall: set.annotations().get(stall::ANNOTATION).cloned(),
+        node_metadata: NodeMetadata::of(set, &facts.machines.iter().collect_vec()),
+        ..Plan::default()
+    };
     let groups = match Groups::new(set, &settings, facts) {
+        Ok(_) if facts.awaits_pin => return held(progress::unpinned()),
         Ok(groups) => groups,
-        Err(problem) => {
-            return Plan {
-                condition: Some(progress::invalid(problem.to_string())),
-                stall: set.annotations().get(stall::ANNOTATION).cloned(),
-                node_metadata: NodeMetadata::of(set, &facts.machines.iter().collect_vec()),
-                ..Plan::default()
-            };
-        }
+        Err(problem) => return held(progress::invalid(problem.to_string())),
     };
     let pairing = groups.pairing();
     let mut plan = Plan {
@@ -169,6 +179,8 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
         steps: steps(&groups),
         needs_preflight: problem.is_none()
             && (groups.updates.iter()).any(|it| it.change.concerns_the_cloud()),
+        is_proved: !groups.proved.is_empty(),
+        refusal: (groups.refusal.clone()).filter(|_| !groups.updates.is_empty()),
         stall: stall::record(&groups),
         node_metadata: groups.node_metadata.clone(),
         ..Plan::default()

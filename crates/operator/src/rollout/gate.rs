@@ -12,11 +12,12 @@ use kube::ResourceExt;
 
 use super::settings::settings_fingerprint;
 use crate::fleet;
+use crate::image::Pin;
 use crate::runtime::{Context, Result};
 
 const OBSERVED_ANNOTATION: &str = "machinewright/rollout-observed";
 
-/// The condition `UpToDate`, provided that it is about the set's present spec and settings.
+/// The condition `UpToDate`, provided that it is about the set's present spec, settings and image.
 pub fn current_condition(set: &MachineSet) -> Option<&Condition> {
     let is_observed = set.annotations().get(OBSERVED_ANNOTATION) == Some(&version(set));
     set.condition(UP_TO_DATE).filter(|_| is_observed)
@@ -29,7 +30,8 @@ pub(super) fn is_from_an_earlier_release(set: &MachineSet) -> bool {
 
 fn version(set: &MachineSet) -> String {
     let generation = set.metadata.generation.unwrap_or_default();
-    format!("{generation} {:08x}", settings_fingerprint(set))
+    let image = Pin::of(set).map_or(0, |it| fleet::fingerprint(&it.image.id));
+    format!("{generation} {:08x}", settings_fingerprint(set) ^ image)
 }
 
 /// `None` removes the condition.

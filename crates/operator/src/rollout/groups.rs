@@ -21,7 +21,7 @@ use super::settings::{Settings, Strategy};
 use crate::fleet::edit::Edit;
 use crate::fleet::{self, Member, candidate};
 use crate::node;
-use crate::rebuild::{self, Record};
+use crate::rebuild::{self, Record, Refusal};
 
 /// Ample time for an autoscaler that has marked a Machine to lower `replicas`.
 const SCALE_DOWN_WAIT: Duration = Duration::from_secs(10);
@@ -36,6 +36,8 @@ pub(super) struct Groups<'a, 'f> {
     /// The template's fingerprint.
     pub(super) template: u32,
     pub(super) node_metadata: NodeMetadata,
+    /// What the cloud answered to a request to rebuild from this template.
+    pub(super) refusal: Option<Refusal>,
     /// Most Nodes down at once is more often the cluster's fault than theirs.
     pub(super) is_outage: bool,
     /// Members that fit the template, and have proved themselves.
@@ -87,12 +89,14 @@ impl<'a, 'f> Groups<'a, 'f> {
             .collect_vec();
         let candidates = facts.candidates().collect_vec();
         let staying = (members.iter()).filter(|it| !it.machine.is_deleting() || is_hooked(it));
+        let template = fleet::template_fingerprint(set);
         let mut groups = Self {
             facts,
             set,
             settings,
             replicas,
-            template: fleet::template_fingerprint(set),
+            template,
+            refusal: rebuilding::refused_request(set, &members, template),
             node_metadata: NodeMetadata::of(set, &[&members[..], &candidates].concat()),
             is_outage: is_outage(staying.copied()),
             proved: Vec::new(),
@@ -228,7 +232,8 @@ impl<'a, 'f> Groups<'a, 'f> {
             // An edit has taken effect when the server is complete again.
             Some(edit) => {
                 let since = member.server_changed().unwrap_or(edit.at).max(edit.at);
-                after(since, self.min_ready())
+                let grace = edit.risky.then_some(self.facts.node_grace);
+                after(since, self.min_ready().max(grace.unwrap_or_default()))
             }
             None => Timestamp::MIN,
         };

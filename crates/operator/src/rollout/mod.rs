@@ -14,6 +14,7 @@ mod admission;
 mod budget;
 mod change;
 mod choose;
+mod copy;
 mod decide;
 pub mod forecast;
 mod gate;
@@ -37,7 +38,7 @@ use std::sync::Arc;
 use api::{Machine, MachineSet};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::decide::{Action, Facts, Plan, decide};
 pub use self::gate::current_condition;
@@ -192,7 +193,11 @@ fn plan<'a>(
         let same_project = &local.preflight.same_project;
         let compare = |(spec, image): &(&Value, Option<String>)| {
             let provider = &**context.providers.for_spec(spec)?;
-            let [spec, template] = image::comparable(provider, (spec, image.as_deref()), set);
+            let [spec, template] = image::comparable(
+                provider,
+                (spec, image.as_deref()),
+                (set, local.preflight.image.as_deref()),
+            );
             change::of_provider_spec(
                 &context.providers,
                 &spec,
@@ -215,6 +220,10 @@ fn plan<'a>(
         template_problem: rolling.and_then(|set| preflight::template_problem(context, set)),
         preflight: local.preflight.verdict(now),
         compare: &compare,
+        awaits_pin: rolling.is_some_and(|set| {
+            let provider = preflight::provider_of(context, set);
+            provider.is_ok_and(|(it, _)| image::awaits_pin(it, set, machines))
+        }),
         cannot_rebuild: rolling.and_then(|set| cannot_rebuild(context, set)),
         is_malformed: &|it| context.machines.get(&Key::of(&*it.machine)).is_none(),
         failures,
@@ -242,6 +251,8 @@ async fn record(context: &Context, set: &MachineSet, plan: &Plan<'_>) -> Result<
         node_metadata::ANNOTATION,
         plan.node_metadata.annotation(),
     );
+    let refusal = plan.refusal.as_ref().map(|it| json!(it).to_string());
+    fleet::annotate(&mut new, rebuilding::REFUSAL_ANNOTATION, refusal);
     if let Some(breaker) = &plan.breaker {
         fleet::annotate(&mut new, breaker::ANNOTATION, breaker.annotation());
     }

@@ -38,6 +38,8 @@ pub(super) struct Preflight {
     expires_at: Timestamp,
     /// The members' credentials whose servers the template's credentials can see.
     pub(super) same_project: Vec<CredentialsRef>,
+    /// The ID of the image that the template stands for.
+    pub(super) image: Option<String>,
 }
 
 impl Preflight {
@@ -85,9 +87,7 @@ impl Preflight {
         wake: &Wake,
     ) -> Result<()> {
         let failure = match self.resolve(context, set, outdated, wake).await {
-            Ok(()) if lacks_pin(context, set) => {
-                Some(progress::progressing("The image is not pinned yet".into()))
-            }
+            Ok(()) if lacks_pin(context, set) => Some(progress::unpinned()),
             Ok(()) => admission::objection(context, set)
                 .await?
                 .map(progress::stalled),
@@ -146,7 +146,9 @@ impl Preflight {
         let preview = provider
             .preview(&credentials, &pinned, &identity, &vips, 1)
             .await;
-        let mut unresolved = preview.map_err(Problem::summarize)?.warnings;
+        let preview = preview.map_err(Problem::summarize)?;
+        self.image = preview.image;
+        let mut unresolved = preview.warnings;
         // A Machine runs without a pool that does not exist, but would never prove itself.
         unresolved.retain(|it| !it.path.is_empty() && it.error.class == Class::Waiting);
         if !unresolved.is_empty() {

@@ -20,6 +20,7 @@ use crate::rebuild;
 /// The reason of `UpToDate` when `InPlaceOnly` has done all that it can.
 pub const NEEDS_REPLACEMENT: &str = "NeedsReplacement";
 
+pub(super) const PROGRESSING: &str = "Progressing";
 const MOST_KEYS: usize = 3;
 
 pub(super) fn invalid(message: String) -> Condition {
@@ -31,7 +32,11 @@ pub(super) fn stalled(message: String) -> Condition {
 }
 
 pub(super) fn progressing(message: String) -> Condition {
-    Condition::no(UP_TO_DATE, Severity::Info, "Progressing", message)
+    Condition::no(UP_TO_DATE, Severity::Info, PROGRESSING, message)
+}
+
+pub(super) fn unpinned() -> Condition {
+    progressing("The image is not pinned yet. If that lasts, the set's Events say why".into())
 }
 
 /// `opens_at` is given while the window is closed.
@@ -199,6 +204,8 @@ fn obstacle(groups: &Groups<'_, '_>, member: &Member) -> Option<Obstacle> {
             )
         } else if groups.proved_at(member).is_none() {
             Obstacle::new("BeingUpdated", None)
+        } else if groups.edit(member).is_some_and(|it| it.risky) {
+            Obstacle::new("WaitingToSeeThatItsNodeStaysReady", None)
         } else {
             Obstacle::new("WaitingOutMinReadySeconds", None)
         }

@@ -1,16 +1,37 @@
 //! Which Machines may be rebuilt, and which rebuilds begin, go ahead or are cancelled now. No I/O.
 
+use std::iter::once;
+
+use api::MachineSet;
+use api::condition::INSTANCE_READY;
+use cloud::Reason;
 use itertools::Itertools;
 
 use super::budget::Budget;
 use super::change::Method;
-use super::decide::{Action, Plan};
+use super::decide::{Action, Plan, Update};
 use super::groups::Groups;
-use super::hooks;
 use super::preflight::Verdict;
-use crate::fleet::Member;
-use crate::rebuild::{self, Record, Stage, is_spent};
+use super::{hooks, progress};
+use crate::fleet::edit::is_too_early;
+use crate::fleet::{self, Member};
+use crate::rebuild::{self, Record, Refusal, Stage, is_spent};
 use crate::{node, repair};
+
+/// Remembers a refused request, which would cost every further member a needless drain.
+pub(super) const REFUSAL_ANNOTATION: &str = "machinewright/rebuild-refused";
+
+pub(super) fn refused_request(
+    set: &MachineSet,
+    members: &[&Member],
+    template: u32,
+) -> Option<Refusal> {
+    let of_members = members.iter().map(|it| Record::of(&it.machine).refusal);
+    let mut all = once(fleet::stored(set, REFUSAL_ANNOTATION))
+        .chain(of_members)
+        .flatten();
+    all.find(|it| it.of_request && it.template == template)
+}
 
 /// Why a member that differs only in what a rebuild brings is replaced. It reads after "since".
 pub(super) fn refusal(groups: &Groups<'_, '_>, member: &Member) -> Option<String> {
@@ -27,6 +48,8 @@ pub(super) fn refusal(groups: &Groups<'_, '_>, member: &Member) -> Option<String
         format!("the hook {} waits for a deletion", hook.name)
     } else if let Some(refusal) = record.refusal.filter(|it| it.template == groups.template) {
         refusal.why
+    } else if let Some(refusal) = groups.refusal.as_ref().filter(|_| !is_under_way) {
+        refusal.why.clone()
     } else if member.has_failed() {
         "the Machine has failed".to_owned()
     } else if is_unreachable && groups.is_down(member) && !is_under_way && !is_spent(member) {
@@ -62,15 +85,16 @@ pub(super) fn review<'a>(
     is_open: bool,
     plan: &mut Plan<'a>,
 ) {
-    let is_allowed = !groups.settings.is_paused && !matches!(verdict, Verdict::Failed(_));
+    // A cloud that could not be asked says nothing against the template.
+    let is_wrong = matches!(verdict, Verdict::Failed(it) if !it.has_reason(progress::PROGRESSING));
+    let is_allowed = !groups.settings.is_paused && !is_wrong;
     for member in groups.members().filter(|it| groups.may_touch(it)) {
         let rebuild = Record::of(&member.machine).rebuild;
         let Some(rebuild) = rebuild.filter(|it| it.stage.may_be_cancelled()) else {
             continue;
         };
-        let is_due = groups
-            .to_update(Method::Rebuild)
-            .any(|it| it.name() == member.name());
+        let due = (groups.updates.iter())
+            .find(|it| it.member.name() == member.name() && it.change.method == Method::Rebuild);
         // A step that began in the window may end after it, but not days later.
         let is_in_time = is_open || !groups.is_overdue(member);
         let is_safe = plan.stall.is_none() || rebuild.is_retry;
@@ -79,10 +103,21 @@ pub(super) fn review<'a>(
             Stage::Approved => rebuild.template != groups.template,
             _ => false,
         };
-        if !(is_allowed && is_due && is_in_time && is_safe) {
+        if !(is_allowed && due.is_some() && is_in_time && is_safe) {
             plan.actions.push(Action::CancelRebuild(member));
         } else if *verdict == Verdict::Passed && needs_approval {
             plan.actions.push(Action::ApproveRebuild(member));
+        } else if *verdict == Verdict::Passed && due.is_some_and(needs_amending) {
+            plan.actions.push(Action::Amend(member));
         }
     }
+}
+
+/// The request waits until the server is as its spec says, which a bad spec may never allow.
+fn needs_amending(update: &Update<'_>) -> bool {
+    let machine = &update.member.machine;
+    let unmet = (machine.condition(INSTANCE_READY)).filter(|it| !it.is_true());
+    unmet.is_some_and(|it| !it.has_reason(&Reason::Rebuilding.name()))
+        && update.change.in_place_spec_keys().next().is_some()
+        && !is_too_early(machine)
 }

@@ -66,6 +66,8 @@ pub(super) struct Settings {
     pub(super) strategy: Strategy,
     pub(super) max_surge: usize,
     pub(super) max_unavailable: usize,
+    /// `Rebuild` has a `max_unavailable` by default, which is not for replacements.
+    pub(super) may_delete_first: bool,
     pub(super) is_paused: bool,
     pub(super) window: Option<Window>,
     max_age: Option<Duration>,
@@ -99,6 +101,7 @@ impl Settings {
             strategy,
             max_surge,
             max_unavailable: max_unavailable.max((max_surge == 0 || rebuilds).into()),
+            may_delete_first: !rebuilds || max_surge == 0 || text(set, MAX_UNAVAILABLE).is_some(),
             is_paused: is_paused(set),
             window: text(set, WINDOW).map(window).transpose()?,
             max_age: text(set, MAX_AGE).map(max_age).transpose()?,
@@ -107,12 +110,12 @@ impl Settings {
 
     /// How many Machines are updated at once, after the first.
     pub(super) fn step_size(&self, method: Method) -> usize {
-        let surge = if method == Method::Rebuild {
-            0
-        } else {
-            self.max_surge
+        let size = match method {
+            Method::Rebuild => self.max_unavailable,
+            Method::Replace if !self.may_delete_first => self.max_surge,
+            _ => self.max_surge.saturating_add(self.max_unavailable),
         };
-        surge.saturating_add(self.max_unavailable).max(1)
+        size.max(1)
     }
 
     /// Up to a tenth early, so that Machines that were made together do not expire together.

@@ -62,6 +62,19 @@ fn core_a_selector_stands_in_for_an_image_and_replaces_nothing() {
         assert_eq!(image(&member), "");
         assert_ne!(member.condition("SpecApplied")["status"], "False");
         assert_eq!(booted(&lone.running().await), id);
+
+        // The way back is as free.
+        edit_provider_spec(&pool.set, json!({"image": id, "imageSelector": null})).await;
+        pool.reaches("True").await;
+        pool.assert_kept().await;
+        let member = pool.set.machines().await.remove(0);
+        assert_eq!((image(&member), member.annotation(PIN)), (&*id, ""));
+        assert_ne!(member.condition("SpecApplied")["status"], "False");
+
+        let other = json!({"value": {"imageSelector": {"name": "rhcos"}}});
+        lone.patch(json!({"spec": {"providerSpec": other}})).await;
+        let said = lone.condition("SpecApplied", "False").await;
+        assert!(said.contains("imageSelector"), "{said}");
     });
 }
 
@@ -198,5 +211,37 @@ fn sim_a_rebuild_takes_the_pinned_image_also_onto_a_root_volume() {
         assert!(machine.annotation(PIN).contains(&second));
         assert_ne!(machine.condition("SpecApplied")["status"], "False");
         assert_eq!(super::rebuild::rebuilds(bed).len(), 1);
+    });
+}
+
+#[test]
+fn in_place_only_leaves_a_machine_its_image_when_a_selector_stands_for_another() {
+    scenario().run(async |bed| {
+        let pool = Pool::new(bed, 1).await;
+        pool.set.annotate(ROLLOUT, "InPlaceOnly").await;
+        let mut spec = selecting(json!({"name": "rhcos"}));
+        spec["tags"] = json!(["blue"]);
+        edit_provider_spec(&pool.set, spec).await;
+        pool.reaches("NeedsReplacement").await;
+        assert_eq!(image(&pool.machine().get().await), "ubuntu");
+        let server = bed.server(&pool.machine()).await;
+        assert!(server.raw.items("/tags").contains(&json!("blue")));
+    });
+}
+
+#[test]
+fn sim_a_machine_that_has_begun_follows_the_pin_away_from_a_deleted_image() {
+    scenario().flag("--lookup-ttl", "200ms").run(async |bed| {
+        let cloud = bed.openstack().simulator();
+        let first = cloud.add_image(aged(2));
+        let held = bed.proxy.on("^POST .*/ports").hold_reply();
+        let spec = selecting(json!({"name": "node"}));
+        let set = bed.machine_set("pool", 1).provider(spec).await;
+        held.hit(1).await;
+        cloud.remove_image(&first);
+        let second = cloud.add_image(aged(1));
+        pins(&set, &second).await;
+        held.lift();
+        all_boot(&set, 1, &second).await;
     });
 }

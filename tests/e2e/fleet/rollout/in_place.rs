@@ -163,7 +163,7 @@ async fn one_tag_changes_in_place(bed: &Bed) {
 
 #[test]
 fn sim_a_wrong_group_reaches_one_machine_and_a_revert_undoes_it() {
-    scenario().run(async |bed| {
+    scenario().flag("--node-grace", "1h").run(async |bed| {
         let draft = bed.machine_set("pool", 3).annotate(MAX_SURGE, "3");
         let pool = Pool::from(bed, draft).await;
         let groups = "network/security-groups";
@@ -190,13 +190,10 @@ fn sim_a_wrong_group_reaches_one_machine_and_a_revert_undoes_it() {
         let first = member(bed, &pool.set, "was edited", is_edited).await;
         first.says("securityGroups or allowedAddressPairs").await;
 
-        // Now the cloud takes it, and it cuts the Node off.
-        bed.guests.set(&first.name, Guest::Unreachable);
-        pool.set
-            .until("has two ready", |it| it["status"]["readyReplicas"] == 2)
-            .await;
+        // Now the cloud takes it. That it has cut the Node off shows only later.
         refusal.lift();
-        first.condition("InstanceReady", "True").await;
+        pool.set.says("its node stays ready").await;
+        bed.guests.set(&first.name, Guest::Unreachable);
         pool.set.says("1 not ready").await;
         bed.let_operator_look().await;
         assert_eq!(changed().await.len(), 1);

@@ -372,3 +372,23 @@ fn a_machine_that_has_reached_its_max_age_is_rebuilt_once_or_replaced() {
         pool.assert_replaced().await;
     });
 }
+
+#[test]
+fn sim_a_revert_gets_past_an_edit_that_the_cloud_refuses_and_takes_its_metadata_back() {
+    scenario().run(async |bed| {
+        let pool = Pool::rebuilding(bed, 1, json!({})).await;
+        let _refusal = bed.proxy.on("^POST .*/floatingips").refuse(403);
+        let edit =
+            json!({"image": "rhcos", "floatingIPNetwork": "public", "serverMetadata": {"a": "b"}});
+        edit_provider_spec(&pool.set, edit).await;
+        pool.machine().event("Rebuilt").await;
+        let metadata = async || bed.server(&pool.machine()).await.raw["metadata"].take();
+        until("it has the metadata", async || metadata().await["a"] == "b").await;
+
+        let revert = json!({"image": "ubuntu", "floatingIPNetwork": null, "serverMetadata": null});
+        edit_provider_spec(&pool.set, revert).await;
+        pool.assert_rebuilt().await;
+        assert_eq!(rebuilds(bed).len(), 2);
+        assert!(metadata().await["a"].is_null());
+    });
+}

@@ -26,21 +26,15 @@ pub(super) fn record_spec(decider: &mut Decider<'_>, plan: Option<&Plan>) {
 }
 
 /// Reports the keys that the server cannot follow, in whatever state it is.
-pub(super) fn report_unapplied(decider: &mut Decider<'_>, server: &Instance) {
+pub(super) fn report_unapplied(decider: &mut Decider<'_>) {
     if decider.record.applied.is_none() {
         record_spec(decider, None);
     }
     decider.report.is_spec_unreadable = decider.inputs.spec.is_err();
     if let (Some(applied), Ok(spec)) = (&mut decider.record.applied, &decider.inputs.spec) {
         let fixed = spec.fixed_digests();
-        applied.follow_rebuild(decider.inputs.rebuilt_at, &fixed);
+        applied.follow_match(decider.inputs.matched_at, &fixed);
         decider.report.unapplied = applied.unapplied(&fixed);
-        // A selector may stand for the very image that the spec used to name.
-        let pin = spec.image_selector.as_ref().map(|it| &it.id);
-        let booted = [&server.image, &decider.record.root_image];
-        if pin.is_some_and(|id| !id.is_empty() && booted.contains(&id)) {
-            decider.report.unapplied.retain(|key| key != "image");
-        }
     }
 }
 

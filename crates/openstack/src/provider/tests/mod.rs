@@ -266,7 +266,7 @@ impl Case {
                 spec: self.spec.clone(),
                 spec_digest: "digest".into(),
                 vips: Vec::new(),
-                rebuilt_at: None,
+                matched_at: None,
                 full_placements: self.full_placements.clone(),
             },
         };

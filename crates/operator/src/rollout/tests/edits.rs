@@ -23,6 +23,7 @@ fn edited(member: Member, set: &MachineSet, applied: bool, seconds_ago: i64) -> 
         at: ago(seconds_ago),
         watched: true,
         applied,
+        ..Edit::default()
     };
     member.with(|it| edit.put_on(it))
 }
@@ -220,4 +221,33 @@ fn format_1_opens_whole() {
         json!(from_value::<NodeMetadata>(node.clone()).unwrap()),
         *node
     );
+}
+
+#[test]
+fn an_edit_that_may_cut_a_node_off_is_proved_only_after_the_nodes_grace() {
+    let with = |seconds_ago| {
+        let set = rolling(2, "");
+        let first = edited(running("a"), &set, true, seconds_ago).with(|it| {
+            let edit = Edit::of(it).unwrap();
+            Edit {
+                risky: true,
+                ..edit
+            }
+            .put_on(it);
+        });
+        vec![first, pooled(running("b"))]
+    };
+    let set = rolling(2, "");
+    assert_plans(
+        &set,
+        [(with(59), "Progressing"), (with(60), "Progressing try b")],
+    );
+    assert!(message(&set, &with(59)).contains("its node stays ready"));
+}
+
+#[test]
+fn a_server_whose_spec_is_not_on_record_yet_is_not_edited() {
+    let of_go = pooled(running("a")).annotated("machine.openshift.io/instance-state", "ACTIVE");
+    let of_go = of_go.with(|it| it.status.as_mut().unwrap().conditions.clear());
+    assert_eq!(planned(&rolling(1, ""), &[of_go]), "Progressing");
 }

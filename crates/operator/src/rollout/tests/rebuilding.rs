@@ -147,6 +147,7 @@ fn until_the_request_a_revert_a_pause_or_a_bad_template_cancels() {
     let (set, machines) = (rebuilds(1, ""), at(Stage::Drained));
     for (preflight, expected) in [
         (Verdict::Due, "Progressing"),
+        (Verdict::Failed(progress::progressing(String::new())), "Progressing"),
         (Verdict::Failed(progress::invalid(String::new())), "InvalidConfiguration cancel a"),
     ] {
         assert_eq!(outline(&decide(&Facts { preflight, ..facts(Some(&set), &machines) })), expected);
@@ -225,6 +226,45 @@ fn in_place_only_edits_what_it_can_and_names_the_rest() {
 
     let machines = [both()];
     let change = &decide(&facts(Some(&set), &machines)).unapplied[0].change;
-    let edited = change.edit_in_place(machines[0].machine.provider_spec().unwrap(), set.provider_spec().unwrap());
+    let edited = change.edit_in_place(machines[0].machine.provider_spec().unwrap(), set.provider_spec().unwrap(), |_| true);
     assert_eq!(edited, json!({ "image": "old" }));
+}
+
+#[test]
+fn a_replacement_deletes_first_only_if_that_was_asked_for() {
+    let machines = [old("a"), old("b"), old("c").deleted(1)];
+    assert_eq!(planned(&rebuilds(2, ""), &machines), "Progressing");
+    let asked = rebuilds(2, "rollout-max-unavailable=1");
+    assert_eq!(planned(&asked, &machines), "Progressing break a");
+}
+
+#[test]
+fn a_refused_request_spares_the_other_members_a_drain() {
+    let mut set = rebuilds(2, "");
+    let refusal = json!({ "template": template_fingerprint(&set), "why": "no", "ofRequest": true });
+    let record = json!({ "refusal": refusal }).to_string();
+    let machines = [
+        stale("a").annotated("machinewright/rebuild", &record),
+        stale("b"),
+    ];
+    let plan = decide(&facts(Some(&set), &machines));
+    assert_eq!(outline(&plan), "Progressing surge a");
+
+    let stored = json!(plan.refusal).to_string();
+    (set.annotations_mut()).insert("machinewright/rebuild-refused".into(), stored);
+    assert_eq!(planned(&set, &[up("x"), stale("b")]), "Progressing surge b");
+    assert_eq!(
+        decide(&facts(Some(&set), &[up("x"), up("y")])).refusal,
+        None
+    );
+}
+
+#[test]
+fn a_set_whose_pin_was_removed_is_not_up_to_date_and_keeps_its_candidates() {
+    let (set, machines) = (rolling(1, ""), [running("a"), up("x").replacing("a")]);
+    let facts = Facts {
+        awaits_pin: true,
+        ..facts(Some(&set), &machines)
+    };
+    assert_eq!(outline(&decide(&facts)), "Progressing");
 }
