@@ -237,7 +237,9 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that was observed. Only UpToDate gives it.
+                      description: >-
+                        The generation that was observed. Only UpToDate and a NodePool's conditions
+                        give it.
                       format: int64
                       type: integer
                     reason:
@@ -668,7 +670,9 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that was observed. Only UpToDate gives it.
+                      description: >-
+                        The generation that was observed. Only UpToDate and a NodePool's conditions
+                        give it.
                       format: int64
                       type: integer
                     reason:
@@ -895,7 +899,9 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that was observed. Only UpToDate gives it.
+                      description: >-
+                        The generation that was observed. Only UpToDate and a NodePool's conditions
+                        give it.
                       format: int64
                       type: integer
                     reason:
@@ -937,4 +943,690 @@ spec:
     served: true
     storage: true
     subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodepools.machinewright.io
+spec:
+  group: machinewright.io
+  names:
+    kind: NodePool
+    listKind: NodePoolList
+    plural: nodepools
+    singular: nodepool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.replicas
+      name: Machines
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Nodes
+      type: integer
+    - jsonPath: .spec.limits.nodes
+      name: Limit
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.resources.cpu
+      name: CPU
+      priority: 1
+      type: string
+    - jsonPath: .status.resources.memory
+      name: Memory
+      priority: 1
+      type: string
+    - jsonPath: .spec.weight
+      name: Weight
+      priority: 1
+      type: integer
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A NodePool makes a MachineSet for each flavor and zone, and sizes them for
+          pending pods.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the pool's servers look like, and how many there may be.
+            properties:
+              disruption:
+                description: When Nodes are removed.
+                properties:
+                  budget:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: "How many Nodes may be going at once: a number, or a percentage rounded up. The default is 10%."
+                    minimum: 0.0
+                    pattern: ^[0-9]+%?$
+                    x-kubernetes-int-or-string: true
+                  consolidateAfter:
+                    description: How long no pod must have come to a Node or left it. The default is 10m.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
+                    type: string
+                  consolidationPolicy:
+                    description: Which Nodes may go. The default is WhenEmpty.
+                    enum:
+                    - Never
+                    - WhenEmpty
+                    - WhenEmptyOrUnderutilized
+                    type: string
+                type: object
+              flavors:
+                description: The flavors to choose from. On CloudStack they are service offerings.
+                properties:
+                  cpu:
+                    description: Bounds on the vCPUs of the flavors that the pattern matches.
+                    properties:
+                      max:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0.0
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      min:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0.0
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  memory:
+                    description: Bounds on their memory.
+                    properties:
+                      max:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0.0
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                      min:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0.0
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  names:
+                    description: Names or IDs.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 100
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  overrides:
+                    description: What the cloud does not tell about a flavor.
+                    items:
+                      properties:
+                        cost:
+                          description: In any unit. The default is vCPUs + GiB / 4 + 100 for each GPU.
+                          format: double
+                          minimum: 0.0
+                          type: number
+                        name:
+                          description: The flavor's name or ID.
+                          type: string
+                        resources:
+                          additionalProperties:
+                            minimum: 0.0
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                          description: Extended resources of its Nodes, such as amd.com/gpu.
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  pattern:
+                    description: Matches whole names. A * stands for any text, but cannot stand alone.
+                    maxLength: 255
+                    pattern: "[^*]"
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give either names or a pattern
+                  rule: has(self.names) != has(self.pattern)
+                - message: "cpu and memory narrow a pattern down: remove them, or give a pattern"
+                  rule: has(self.pattern) || !has(self.cpu) && !has(self.memory)
+              headroom:
+                description: >-
+                  Imaginary pods that must always fit on the pool's Nodes, so that real ones
+                  start at once.
+                properties:
+                  count:
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    type: integer
+                  requests:
+                    additionalProperties:
+                      minimum: 0.0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    description: What each of them requests.
+                    minProperties: 1
+                    type: object
+                required:
+                - count
+                - requests
+                type: object
+              limits:
+                description: >-
+                  The most that the pool's Machines may add up to, those that boot or depart
+                  included.
+                properties:
+                  cpu:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    minimum: 0.0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  gpu:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    minimum: 0.0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    minimum: 0.0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  nodes:
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              maxPods:
+                description: How many pods a Node takes, until a real one has reported. The default is 110.
+                format: int32
+                minimum: 0.0
+                type: integer
+              minNodes:
+                description: The fewest Nodes to keep.
+                format: int32
+                minimum: 0.0
+                type: integer
+              replicas:
+                description: A fixed size, spread over the zones. Pending pods are then ignored.
+                format: int32
+                minimum: 0.0
+                type: integer
+              reserved:
+                additionalProperties:
+                  minimum: 0.0
+                  pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$
+                  x-kubernetes-int-or-string: true
+                description: >-
+                  What a Node keeps for itself, until a real one has reported. The default for
+                  memory is 10%.
+                type: object
+              startupTaints:
+                description: Taints that a new Node registers with, and that something else removes.
+                items:
+                  description: >-
+                    The node this Taint is attached to has the "effect" on any pod that does not
+                    tolerate the Taint.
+                  properties:
+                    effect:
+                      description: >-
+                        Required. The effect of the taint on pods that do not tolerate the taint. Valid
+                        effects are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: Required. The taint key to be applied to a node.
+                      type: string
+                    timeAdded:
+                      description: >-
+                        TimeAdded represents the time at which the taint was added. It is only written
+                        for NoExecute taints.
+                      format: date-time
+                      type: string
+                    value:
+                      description: The taint value corresponding to the taint key.
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              template:
+                description: What Machines are made from. Its provider spec has no flavor, zone or fallbacks.
+                properties:
+                  metadata:
+                    description: Labels and annotations for each Machine.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      generateName:
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      ownerReferences:
+                        items:
+                          description: >-
+                            OwnerReference contains enough information to let you identify an owning
+                            object. An owning object must be in the same namespace as the dependent, or be
+                            cluster-scoped, so there is no namespace field.
+                          properties:
+                            apiVersion:
+                              description: API version of the referent.
+                              type: string
+                            blockOwnerDeletion:
+                              description: >-
+                                If true, AND if the owner has the "foregroundDeletion" finalizer, then the
+                                owner cannot be deleted from the key-value store until this reference is removed. See
+                                https://kubernetes.io/docs/concepts/architecture/garbage-collection/#foreground-deletion for how the garbage collector interacts with this field and enforces the foreground deletion. Defaults to false. To set this field, a user needs "delete" permission of the owner, otherwise 422 (Unprocessable Entity) will be returned.
+                              type: boolean
+                            controller:
+                              description: If true, this reference points to the managing controller.
+                              type: boolean
+                            kind:
+                              description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
+                              type: string
+                            name:
+                              description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names#names"
+                              type: string
+                            uid:
+                              description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names#uids"
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          - uid
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - uid
+                        x-kubernetes-list-type: map
+                    type: object
+                  spec:
+                    description: The server that is wanted, and what its Node should carry.
+                    properties:
+                      lifecycleHooks:
+                        description: Hooks that hold up the deletion of this Machine.
+                        properties:
+                          preDrain:
+                            description: The Node is not drained while this list has entries.
+                            items:
+                              properties:
+                                name:
+                                  description: Unique in its list. May start with a domain and a slash.
+                                  maxLength: 256
+                                  minLength: 3
+                                  pattern: >-
+                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                                  type: string
+                                owner:
+                                  description: Who will remove the hook.
+                                  maxLength: 512
+                                  minLength: 3
+                                  type: string
+                              required:
+                              - name
+                              - owner
+                              type: object
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                          preTerminate:
+                            description: The server is not deleted while this list has entries.
+                            items:
+                              properties:
+                                name:
+                                  description: Unique in its list. May start with a domain and a slash.
+                                  maxLength: 256
+                                  minLength: 3
+                                  pattern: >-
+                                    ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                                  type: string
+                                owner:
+                                  description: Who will remove the hook.
+                                  maxLength: 512
+                                  minLength: 3
+                                  type: string
+                              required:
+                              - name
+                              - owner
+                              type: object
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                        type: object
+                      metadata:
+                        description: Labels and annotations for the Node.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          generateName:
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          ownerReferences:
+                            items:
+                              description: >-
+                                OwnerReference contains enough information to let you identify an owning
+                                object. An owning object must be in the same namespace as the dependent, or be
+                                cluster-scoped, so there is no namespace field.
+                              properties:
+                                apiVersion:
+                                  description: API version of the referent.
+                                  type: string
+                                blockOwnerDeletion:
+                                  description: >-
+                                    If true, AND if the owner has the "foregroundDeletion" finalizer, then the
+                                    owner cannot be deleted from the key-value store until this reference is removed. See
+                                    https://kubernetes.io/docs/concepts/architecture/garbage-collection/#foreground-deletion for how the garbage collector interacts with this field and enforces the foreground deletion. Defaults to false. To set this field, a user needs "delete" permission of the owner, otherwise 422 (Unprocessable Entity) will be returned.
+                                  type: boolean
+                                controller:
+                                  description: If true, this reference points to the managing controller.
+                                  type: boolean
+                                kind:
+                                  description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
+                                  type: string
+                                name:
+                                  description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names#names"
+                                  type: string
+                                uid:
+                                  description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names#uids"
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              - name
+                              - uid
+                              type: object
+                              x-kubernetes-map-type: atomic
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - uid
+                            x-kubernetes-list-type: map
+                        type: object
+                      providerID:
+                        description: Identifies the server. Written once, when the server is up or adopted.
+                        type: string
+                      providerSpec:
+                        description: The server, in its cloud's terms.
+                        properties:
+                          value:
+                            description: Its `kind` selects the cloud. `machinewright check` validates it.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      taints:
+                        description: Taints for the Node.
+                        items:
+                          description: >-
+                            The node this Taint is attached to has the "effect" on any pod that does not
+                            tolerate the Taint.
+                          properties:
+                            effect:
+                              description: >-
+                                Required. The effect of the taint on pods that do not tolerate the taint. Valid
+                                effects are NoSchedule, PreferNoSchedule and NoExecute.
+                              type: string
+                            key:
+                              description: Required. The taint key to be applied to a node.
+                              type: string
+                            timeAdded:
+                              description: >-
+                                TimeAdded represents the time at which the taint was added. It is only written
+                                for NoExecute taints.
+                              format: date-time
+                              type: string
+                            value:
+                              description: The taint value corresponding to the taint key.
+                              type: string
+                          required:
+                          - effect
+                          - key
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                type: object
+              update:
+                description: >-
+                  How Machines are brought in line with the template. Numbers count over the
+                  whole pool.
+                properties:
+                  imageUpdates:
+                    description: >-
+                      Whether a newer image counts as a change of the template. The default is
+                      NewMachinesOnly.
+                    enum:
+                    - NewMachinesOnly
+                    - Replace
+                    type: string
+                  maxAge:
+                    description: Machines of this age are replaced. It must be at least 1h.
+                    pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
+                    type: string
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: "How many extra servers there may be: a number, or a percentage rounded up. The default is 1."
+                    minimum: 0.0
+                    pattern: ^[0-9]+%?$
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      How many Machines may go before their successor exists: a number, or a percentage rounded
+                      down. The default is 0, or 1 for Rebuild.
+                    minimum: 0.0
+                    pattern: ^[0-9]+%?$
+                    x-kubernetes-int-or-string: true
+                  minReadySeconds:
+                    description: How long a new Node must have been ready before it replaces another.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  paused:
+                    description: Nothing new starts.
+                    type: boolean
+                  strategy:
+                    description: The default is RollingUpdate.
+                    enum:
+                    - RollingUpdate
+                    - Rebuild
+                    - InPlaceOnly
+                    type: string
+                  window:
+                    description: "When a step may start: five cron fields, a duration and a time zone."
+                    type: string
+                type: object
+              weight:
+                description: Heavier pools are tried first.
+                format: int32
+                type: integer
+              zones:
+                description: The zones to spread over. Without any, the cloud chooses.
+                items:
+                  properties:
+                    name:
+                      description: The compute zone.
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    networks:
+                      description: Replaces the provider spec's networks.
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    volumeZone:
+                      description: The zone of the volumes that a server in this zone is made with.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+            required:
+            - flavors
+            - template
+            type: object
+            x-kubernetes-validations:
+            - message: set limits.nodes, or replicas for a pool of a fixed size
+              rule: has(self.replicas) || has(self.limits) && has(self.limits.nodes)
+            - message: "a pool with replicas ignores pods: remove minNodes and headroom, or replicas"
+              rule: "!has(self.replicas) || !has(self.minNodes) && !has(self.headroom)"
+            - message: minNodes must not exceed limits.nodes
+              rule: "!has(self.minNodes) || !has(self.limits) || !has(self.limits.nodes) || self.minNodes <= self.limits.nodes"
+          status:
+            description: What the pool has, and what it can have.
+            properties:
+              conditions:
+                description: Ready, NodesReady, OfferingsAvailable and UpToDate.
+                items:
+                  description: One observation about an object.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status or its cause last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        The generation that was observed. Only UpToDate and a NodePool's conditions
+                        give it.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in CamelCase.
+                      type: string
+                    severity:
+                      description: "How much a False status matters: Error, Warning or Info."
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: What was observed, in CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              labelSelector:
+                description: Selects the pool's sets and Nodes, for the scale subresource.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              offerings:
+                description: Each flavor in each zone.
+                items:
+                  properties:
+                    flavor:
+                      type: string
+                    message:
+                      description: Why it cannot be had, and until when.
+                      type: string
+                    replicas:
+                      description: Machines that its sets ask for.
+                      format: int32
+                      type: integer
+                    state:
+                      description: Available, Barred, OutOfQuota, Broken or NotOffered.
+                      type: string
+                    zone:
+                      type: string
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              readyReplicas:
+                description: Machines whose Node takes pods.
+                format: int32
+                type: integer
+              replicas:
+                description: Machines that the pool's sets ask for.
+                format: int32
+                type: integer
+              resources:
+                additionalProperties:
+                  type: string
+                description: "What counts against the limits: nodes, cpu, memory and gpu."
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: "the name becomes a label: shorten it to 63 characters"
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.labelSelector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}

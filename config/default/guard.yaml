@@ -1,4 +1,4 @@
-# Deleting the Machine CRDs or the namespace deletes every Machine, and so every server.
+# Deleting these CRDs or the namespace deletes every Machine, and so every server.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -10,7 +10,10 @@ spec:
         apiVersions: ["*"]
         operations: [DELETE]
         resources: [customresourcedefinitions]
-        resourceNames: [machines.machine.openshift.io, machinesets.machine.openshift.io]
+        resourceNames:
+          - machines.machine.openshift.io
+          - machinesets.machine.openshift.io
+          - nodepools.machinewright.io
       - apiGroups: [""]
         apiVersions: ["*"]
         operations: [DELETE]

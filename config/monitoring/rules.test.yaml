@@ -128,3 +128,24 @@ tests:
         exp_alerts:
           - exp_labels: { name: "c", namespace: "n", severity: "warning" }
             exp_annotations: { summary: "The rolling replacement of set c has stalled" }
+  # Pods that no flavor fits are their owners' business. A limit that holds for five minutes is none.
+  - interval: 1m
+    input_series:
+      - { series: 'machinewright_nodepool_held{name="a",namespace="n",reason="NotReady"}', values: 1x60 }
+      - { series: 'machinewright_nodepool_held{name="a",namespace="n",reason="Stalled"}', values: 0x60 }
+      - { series: 'machinewright_pending_pods{outcome="QuotaExceeded"}', values: 3x60 }
+      - { series: 'machinewright_pending_pods{outcome="NothingFits"}', values: 3x60 }
+      - { series: 'machinewright_pending_pods{outcome="LimitReached"}', values: 3x5 0x55 }
+    alert_rule_test:
+      - { alertname: MachinewrightNodePoolHeld, eval_time: 10m }
+      - alertname: MachinewrightNodePoolHeld
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { name: "a", namespace: "n", reason: "NotReady", severity: "warning" }
+            exp_annotations: { summary: "NodePool a needs attention: NotReady" }
+      - { alertname: MachinewrightPodsWithoutServers, eval_time: 10m }
+      - alertname: MachinewrightPodsWithoutServers
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { outcome: "QuotaExceeded", severity: "warning" }
+            exp_annotations: { summary: "Pods that a NodePool could hold get no server: QuotaExceeded" }

@@ -82,6 +82,20 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The rolling replacement of set {{ $labels.name }} has stalled"
+      - alert: MachinewrightNodePoolHeld
+        expr: >-
+          max by (name, namespace, reason) (max_over_time(machinewright_nodepool_held[6m])) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "NodePool {{ $labels.name }} needs attention: {{ $labels.reason }}"
+      - alert: MachinewrightPodsWithoutServers
+        expr: >-
+          max by (outcome) (max_over_time(machinewright_pending_pods{outcome=~"OfferingUnavailable|LimitReached|QuotaExceeded"}[6m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Pods that a NodePool could hold get no server: {{ $labels.outcome }}"
       - alert: MachinewrightOrphans
         expr: >-
           sum(machinewright_orphans) > 0

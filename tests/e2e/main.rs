@@ -40,6 +40,7 @@ mod harness;
 mod machine;
 mod neighbours;
 mod nodelink;
+mod nodepool;
 mod orphans;
 mod other_clouds;
 mod outages;

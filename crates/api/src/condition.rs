@@ -1,4 +1,4 @@
-//! Conditions, as all three kinds carry them, and the names of their types.
+//! Conditions, as all our kinds carry them, and the names of their types.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -45,6 +45,7 @@ pub const MASS_FAILURE: &str = "MassFailure";
 pub const STALLED: &str = "Stalled";
 pub const TIMEOUT_RESTARTED: &str = "TimeoutRestarted";
 pub const TOO_MANY_PENDING: &str = "TooManyPending";
+pub const WAITING_FOR_DELETION: &str = "WaitingForDeletion";
 
 /// One observation about an object.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -66,7 +67,7 @@ pub struct Condition {
     /// The cause, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// The generation that was observed. Only UpToDate gives it.
+    /// The generation that was observed. Only UpToDate and a NodePool's conditions give it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// When the status or its cause last changed.

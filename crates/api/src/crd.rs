@@ -1,14 +1,20 @@
 //! The CustomResourceDefinitions, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
 };
 use kube::CustomResourceExt;
 
-use crate::{Machine, MachineHealthCheck, MachineSet};
+use crate::{Machine, MachineHealthCheck, MachineSet, NodePool};
 
-pub fn crds() -> [CustomResourceDefinition; 3] {
-    [Machine::crd(), MachineSet::crd(), MachineHealthCheck::crd()].map(|mut crd| {
+pub fn crds() -> [CustomResourceDefinition; 4] {
+    let all = [
+        Machine::crd(),
+        MachineSet::crd(),
+        MachineHealthCheck::crd(),
+        node_pool_crd(),
+    ];
+    all.map(|mut crd| {
         crd.spec.names.list_kind = Some(format!("{}List", crd.spec.names.kind));
         let versions = crd.spec.versions.iter_mut();
         for root in versions.filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut()) {
@@ -17,6 +23,21 @@ pub fn crds() -> [CustomResourceDefinition; 3] {
         }
         crd
     })
+}
+
+/// Our own API, so it may be stricter than OpenShift's.
+fn node_pool_crd() -> CustomResourceDefinition {
+    let mut crd = NodePool::crd();
+    let versions = crd.spec.versions.iter_mut();
+    for root in versions.filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut()) {
+        root.required = Some(vec!["spec".to_owned()]);
+        root.x_kubernetes_validations = Some(vec![ValidationRule {
+            rule: "self.metadata.name.size() <= 63".to_owned(),
+            message: Some("the name becomes a label: shorten it to 63 characters".to_owned()),
+            ..ValidationRule::default()
+        }]);
+    }
+    crd
 }
 
 fn conform_root(root: &mut JSONSchemaProps) {

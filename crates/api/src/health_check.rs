@@ -9,9 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::Condition;
-use crate::schema::{self, is_default};
+use crate::schema::{self, DURATION, is_default};
 
-const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";
 /// Each anchor binds one alternative only, so this admits text that is no duration. It stays,
 /// because an object that is valid under OpenShift's CRD has to be valid under ours.
 const DURATION_OR_ZERO: &str = r"^0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";

@@ -13,6 +13,7 @@ pub mod labels;
 mod machine;
 mod machine_set;
 pub mod names;
+pub mod node_pool;
 pub mod provider_id;
 mod provider_status;
 mod schema;
@@ -32,5 +33,6 @@ pub use machine::{
 pub use machine_set::{
     DeletePolicy, InvalidSet, MachineSet, MachineSetSpec, MachineSetStatus, MachineTemplate,
 };
+pub use node_pool::{NodePool, NodePoolSpec, NodePoolStatus};
 pub use provider_status::{CredentialsLocation, ProviderStatus, UnreadableStatus};
 pub use server_status::{ServerState, ServerStatus};

@@ -143,6 +143,11 @@ pub enum InvalidSet {
         names::MAX_PENDING_ANNOTATION
     )]
     MaxPending,
+    #[error(
+        "annotation {} must be a whole number, or be removed",
+        names::REPLACEMENT_SURGE_ANNOTATION
+    )]
+    ReplacementSurge,
 }
 
 impl MachineSet {
@@ -168,6 +173,13 @@ impl MachineSet {
         let written = self.annotations().get(names::MAX_PENDING_ANNOTATION);
         let parsed = written.map(|text| text.trim().parse()).transpose();
         parsed.map_err(|_| InvalidSet::MaxPending)
+    }
+
+    /// How many of its deleting Machines may be replaced before they have gone. `None` is all.
+    pub fn replacement_surge(&self) -> Result<Option<usize>, InvalidSet> {
+        let written = self.annotations().get(names::REPLACEMENT_SURGE_ANNOTATION);
+        let parsed = written.map(|text| text.trim().parse()).transpose();
+        parsed.map_err(|_| InvalidSet::ReplacementSurge)
     }
 
     /// The template's provider spec.

@@ -73,6 +73,9 @@ pub const AUTOSCALER_MAX_SIZE_ANNOTATION: &str =
 pub const CAPACITY_MEMORY_ANNOTATION: &str = "capacity.cluster-autoscaler.kubernetes.io/memory";
 /// How many members may be without a server before the set makes no more.
 pub const MAX_PENDING_ANNOTATION: &str = "machinewright/max-pending";
+/// How many Machines a set may have beyond `replicas` when it creates one, counting those that are
+/// being deleted. Without it there is no limit.
+pub const REPLACEMENT_SURGE_ANNOTATION: &str = "machinewright/replacement-surge";
 pub const ROLLOUT_ANNOTATION: &str = "machinewright/rollout";
 pub const ROLLOUT_MAX_SURGE_ANNOTATION: &str = "machinewright/rollout-max-surge";
 pub const ROLLOUT_MAX_UNAVAILABLE_ANNOTATION: &str = "machinewright/rollout-max-unavailable";

@@ -3,6 +3,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
+pub(crate) const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";
+const QUANTITY: &str = r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][-+]?[0-9]+)?$";
+
 /// Keeps empty parts out of what is written, and their defaults out of the schema.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -18,6 +21,31 @@ pub(crate) fn time(_: &mut SchemaGenerator) -> Schema {
 
 pub(crate) fn count(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "integer", "minimum": 0 })
+}
+
+pub(crate) fn count32(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "integer", "format": "int32", "minimum": 0 })
+}
+
+/// A number or a percentage.
+pub(crate) fn amount(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "x-kubernetes-int-or-string": true, "pattern": "^[0-9]+%?$", "minimum": 0 })
+}
+
+pub(crate) fn quantity(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "x-kubernetes-int-or-string": true, "pattern": QUANTITY, "minimum": 0 })
+}
+
+pub(crate) fn quantities(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "object", "additionalProperties": quantity(generator) })
+}
+
+pub(crate) fn free_form_list(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "items": free_form(generator),
+        "x-kubernetes-list-type": "atomic",
+    })
 }
 
 pub(crate) fn owner_references(generator: &mut SchemaGenerator) -> Schema {

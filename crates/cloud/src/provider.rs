@@ -112,6 +112,11 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// `None` for a cloud that cannot serve NodePools.
+    fn offerings(&self) -> Option<&dyn crate::Offerings> {
+        None
+    }
+
     /// `None` for a cloud whose Nodes are left to a cloud controller manager of its own.
     fn nodes(&self) -> Option<&dyn Nodes> {
         None

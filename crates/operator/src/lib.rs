@@ -17,6 +17,7 @@ mod machineset;
 mod metrics;
 mod node;
 mod nodelink;
+pub mod nodepool;
 pub mod orphans;
 mod ownership;
 mod pod;

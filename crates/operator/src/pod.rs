@@ -1,4 +1,4 @@
-//! Listing and reading the pods of a Node. Pods are never cached.
+//! Listing and reading the pods of a Node. Only NodePools have a cache of pods.
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, Pod};

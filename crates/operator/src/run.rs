@@ -151,6 +151,8 @@ async fn run_controller(controller: Controller, context: Arc<Context>) {
 
         Controller::Image => crate::image::run(context).await,
 
+        Controller::NodePool => crate::nodepool::run(context).await,
+
         Controller::HealthCheck => crate::healthcheck::run(context).await,
 
         Controller::Credentials => crate::credentials_copy::run(context).await,
@@ -173,6 +175,7 @@ async fn sweep_secrets(context: Arc<Context>) {
             }
             context.machines.get(reader).is_some()
                 || context.machine_sets.get(reader).is_some()
+                || context.node_pools.get(reader).is_some()
                 || context.settings.cloud_node.secret.as_ref() == Some(reader)
         });
     }

@@ -33,7 +33,7 @@ fn the_kustomization_works_refuses_mistakes_and_uninstalls_without_harm() {
                     .stderr
                     .matches("would delete every Machine")
                     .count(),
-                3,
+                4,
                 "{}",
                 uninstall.stderr
             );

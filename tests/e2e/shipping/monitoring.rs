@@ -18,6 +18,7 @@ fn every_query_names_series_and_labels_that_exist() {
         .run(async |bed| {
             bed.apply(&bed.example("machine-set.yaml")[1]).await;
             bed.machine_set("pool", 1).await.runs(1).await;
+            bed.node_pool("general").await;
             let waiting = bed
                 .machine("keyless")
                 .provider(json!({"keyName": "absent"}))

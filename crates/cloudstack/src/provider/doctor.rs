@@ -1,7 +1,7 @@
 //! Whether Machines will work with these keys. Only reads.
 
 use cloud::http::{self, Lane, Limiter, Metrics, Request, Settings};
-use cloud::{Finding, Result, Usage};
+use cloud::{Finding, Result};
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -39,13 +39,6 @@ const OPTIONAL: [(&str, &str); 11] = [
     ("startVirtualMachine", "repairs"),
 ];
 /// Our name for each limit, and how the fields of an account or project begin.
-const LIMITS: [(&str, &str); 5] = [
-    ("VMs", "vm"),
-    ("CPUs", "cpu"),
-    ("memory MiB", "memory"),
-    ("volumes", "volume"),
-    ("storage GiB", "primarystorage"),
-];
 const ASK: &str = "ask the cloud's administrator to allow it in the keys' role";
 
 pub(super) async fn diagnose(cloud: &CloudStack, given: &cloud::Credentials) -> Vec<Finding> {
@@ -207,39 +200,15 @@ async fn expunging(session: &Session) -> Finding {
 }
 
 async fn quota(project: &Project) -> Finding {
-    let (command, item) = match &project.id {
-        Some(id) => (
-            Command::new("listProjects")
-                .with("listall", true)
-                .with("id", id),
-            "project",
-        ),
-        None => (Command::new("listAccounts"), "account"),
-    };
-    match project.client.list::<Value>(&command, item).await {
-        Ok(owners) => Finding::of_quota(&owners.first().map(usages).unwrap_or_default()),
+    match super::offerings::usages(project).await {
+        Ok(usages) => Finding::of_quota(&usages),
         Err(error) => Finding::failed("quota", &error, ASK).as_warning(),
     }
-}
-
-/// A limit is text: a number, or `Unlimited`.
-fn usages(owner: &Value) -> Vec<Usage> {
-    let number = |key: String| {
-        let value = owner.get(key)?;
-        value.as_u64().or_else(|| value.as_str()?.parse().ok())
-    };
-    let usage = |(name, field)| Usage {
-        name,
-        used: number(format!("{field}total")).unwrap_or_default(),
-        limit: number(format!("{field}limit")),
-    };
-    LIMITS.map(usage).into()
 }
 
 #[cfg(test)]
 mod tests {
     use cloud::Severity;
-    use serde_json::json;
 
     use super::*;
 
@@ -254,11 +223,5 @@ mod tests {
         for (version, severity) in cases {
             assert_eq!(judge_version(version).severity, severity, "{version}");
         }
-    }
-
-    #[test]
-    fn limits_are_read_from_text() {
-        let owner = json!({"vmlimit": "20", "vmtotal": 3, "cpulimit": "Unlimited", "cputotal": 6});
-        assert_eq!(Finding::of_quota(&usages(&owner)).message, "VMs 3/20");
     }
 }

@@ -4,6 +4,7 @@ mod backend;
 mod connect;
 mod disk;
 mod doctor;
+mod offerings;
 mod record;
 mod tags;
 #[cfg(test)]
@@ -232,6 +233,10 @@ impl Provider for CloudStack {
 
     async fn diagnose(&self, credentials: &Credentials) -> Vec<Finding> {
         doctor::diagnose(self, credentials).await
+    }
+
+    fn offerings(&self) -> Option<&dyn cloud::Offerings> {
+        Some(self)
     }
 
     fn marked_resources(&self) -> &dyn MarkedResources {

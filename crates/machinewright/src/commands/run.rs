@@ -18,8 +18,8 @@ use crate::signals::until_signalled;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Among machine, drain, nodelink, machineset, rollout, capacity, image, healthcheck, csr,
-    /// orphans, cloudnode and credentials; or all, and -NAME to leave one out
+    /// Among machine, drain, nodelink, machineset, rollout, capacity, image, healthcheck, nodepool,
+    /// csr, orphans, cloudnode and credentials; or all, and -NAME to leave one out
     #[arg(
         long,
         default_value = "all",

@@ -280,6 +280,10 @@ impl Provider for OpenStack {
         Some(self)
     }
 
+    fn offerings(&self) -> Option<&dyn cloud::Offerings> {
+        Some(self)
+    }
+
     fn marked_resources(&self) -> &dyn cloud::MarkedResources {
         self
     }

@@ -29,8 +29,8 @@ const OLD_MEMORY: &str = "machine.openshift.io/memoryMb";
 
 /// The autoscaler takes these as allocatable. Promised more than a Node has, it adds server
 /// after server for a pod that never fits.
-const USABLE_MEMORY_PERCENT: u64 = 90;
-const USABLE_DISK_PERCENT: u64 = 80;
+pub(crate) const USABLE_MEMORY_PERCENT: u64 = 90;
+pub(crate) const USABLE_DISK_PERCENT: u64 = 80;
 
 /// All of the set's annotations, as they should be.
 pub(super) fn decide(set: &MachineSet, size: &Size, learnt: Option<&Learnt>) -> Annotations {
@@ -108,7 +108,7 @@ fn worked_out(set: &MachineSet, size: &Size, learnt: Option<&Learnt>) -> Annotat
     .collect()
 }
 
-fn node_labels(set: &MachineSet, size: &Size) -> Annotations {
+pub(crate) fn node_labels(set: &MachineSet, size: &Size) -> Annotations {
     let from_cloud = [
         ("kubernetes.io/arch", size.architecture.as_ref()),
         (NODE_INSTANCE_TYPE_LABEL, Some(&size.instance_type)),

@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use self::decide::decide;
+pub(crate) use self::decide::{USABLE_DISK_PERCENT, USABLE_MEMORY_PERCENT, node_labels};
 use crate::runtime::{Context, Controller, Index, Key, Next, Queue, Result, Wake};
 use crate::{credentials, fleet};
 

@@ -64,7 +64,9 @@ pub(super) fn decide<'a>(
     let is_candidate =
         |it: &&Member| candidate::set_name(&it.machine) == set.metadata.name.as_deref();
     let candidates = machines.iter().filter(is_candidate).collect_vec();
-    let allowance = allowance(set, &members, &candidates, burst, limits, now)?;
+    let is_deleting = |it: &&Member| it.machine.is_deleting() && it.machine.is_controlled_by(set);
+    let deleting = machines.iter().filter(is_deleting).count();
+    let allowance = allowance(set, &members, &candidates, deleting, burst, limits, now)?;
     let taken: HashSet<_> = machines.iter().map(Member::name).collect();
     let mut free = names::upcoming(set)
         .filter(|(_, name)| !taken.contains(name.as_str()))

@@ -1,6 +1,6 @@
 //! How many of its missing Machines a set may create now, and why no more.
 
-use api::condition::{BACKING_OFF, CREATES_ALLOWED, TOO_MANY_PENDING};
+use api::condition::{BACKING_OFF, CREATES_ALLOWED, TOO_MANY_PENDING, WAITING_FOR_DELETION};
 use api::{Condition, InvalidSet, MachineSet, Severity, names};
 use jiff::Timestamp;
 
@@ -29,6 +29,7 @@ pub(super) fn allowance(
     set: &MachineSet,
     members: &[&Member],
     candidates: &[&Member],
+    deleting: usize,
     burst: usize,
     limits: Limits,
     now: Timestamp,
@@ -37,7 +38,10 @@ pub(super) fn allowance(
     let all = [members, candidates].concat();
     let mut breaker = Breaker::counting(set, &all, missing, limits.failures, now);
     let wake_at = breaker.admit(&all, limits.delays, now);
-    let wanted = missing.saturating_sub(breaker.withheld).min(burst);
+    let surge = set.replacement_surge()?.unwrap_or(usize::MAX);
+    let waiting = missing.min(deleting.saturating_sub(surge));
+    let withheld = breaker.withheld.max(waiting);
+    let wanted = missing.saturating_sub(withheld).min(burst);
 
     let max_pending = set.max_pending()?.map_or(limits.max_pending, usize::from);
     let room = max_pending.saturating_sub(members.iter().filter(|it| it.is_pending()).count());
@@ -47,8 +51,10 @@ pub(super) fn allowance(
     let is_in_doubt = missing > 0 || all.iter().any(|it| it.machine.node_name().is_none());
     let hold = if breaker.is_open() && is_in_doubt {
         Some(backing_off(set, &breaker, limits.delays))
+    } else if is_full {
+        Some(too_many_pending(set, max_pending))
     } else {
-        is_full.then(|| too_many_pending(set, max_pending))
+        (waiting > 0).then(|| waiting_for_deletion(waiting))
     };
     Ok(Allowance {
         creates: if is_full { 0 } else { wanted.min(room) },
@@ -81,4 +87,18 @@ fn too_many_pending(set: &MachineSet, max_pending: usize) -> Condition {
         fleet::annotate_command(set, &raised),
     );
     Condition::no(CREATES_ALLOWED, Severity::Info, TOO_MANY_PENDING, message)
+}
+
+fn waiting_for_deletion(count: usize) -> Condition {
+    let message = format!(
+        "{count} are made once Machines that are being deleted have gone, because of the annotation \
+         {}. A NodePool raises it as far as its limits allow",
+        names::REPLACEMENT_SURGE_ANNOTATION,
+    );
+    Condition::no(
+        CREATES_ALLOWED,
+        Severity::Info,
+        WAITING_FOR_DELETION,
+        message,
+    )
 }

@@ -2,12 +2,13 @@
 
 mod history;
 mod holds;
+mod pools;
 
 use std::fmt;
 use std::sync::Arc;
 
 use api::condition::INSTANCE_READY;
-use api::{Machine, MachineHealthCheck, MachineSet, MachineSetStatus, Phase};
+use api::{Machine, MachineHealthCheck, MachineSet, MachineSetStatus, NodePool, Phase};
 use itertools::Itertools;
 use kube::{Resource, ResourceExt};
 use prometheus_client::collector::Collector;
@@ -25,6 +26,7 @@ pub(crate) fn register(context: &Context) {
         machines: context.machines.clone(),
         sets: context.machine_sets.clone(),
         checks: context.health_checks.clone(),
+        pools: context.node_pools.clone(),
         lists_objects: context.settings.drop_in.is_none(),
     });
 }
@@ -34,6 +36,7 @@ struct Gauges {
     machines: Store<Machine>,
     sets: Store<MachineSet>,
     checks: Store<MachineHealthCheck>,
+    pools: Store<NodePool>,
     /// On OpenShift, its own operator does that.
     lists_objects: bool,
 }
@@ -64,6 +67,9 @@ impl Collector for Gauges {
             "1 while the check holds back a remediation because of an outage, by reason",
             checks.iter().flat_map(|it| holds::of_check(it)).collect(),
         )?;
+        for (name, help, series) in pools::gauges(&self.pools.list()) {
+            gauge(name, help, series)?;
+        }
         if !self.lists_objects {
             return Ok(());
         }

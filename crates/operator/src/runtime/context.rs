@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
+use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NodePool};
 use cloud::Providers;
 use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
@@ -30,6 +30,8 @@ pub struct Context {
     pub machine_sets: Store<MachineSet>,
     /// Empty unless its controller is on.
     pub health_checks: Store<MachineHealthCheck>,
+    /// Empty unless its controller is on, and the operator may list them.
+    pub node_pools: Store<NodePool>,
     /// Empty unless its controller is on.
     pub csrs: Store<CertificateSigningRequest>,
     /// Empty outside OpenShift.
@@ -72,6 +74,7 @@ impl Context {
             // It asks whether a set is autoscaled.
             Controller::Machine,
             Controller::MachineSet,
+            Controller::NodePool,
             Controller::Rollout,
             Controller::Capacity,
             Controller::Image,
@@ -82,6 +85,7 @@ impl Context {
             watches.cluster_wide(Controller::ALL, WithoutCrd::Ignore);
         let machine_sets = watches.namespaced(&of_sets, WithoutCrd::Warn);
         let health_checks = watches.namespaced(&[Controller::HealthCheck], WithoutCrd::Warn);
+        let node_pools = watches.namespaced(&[Controller::NodePool], WithoutCrd::Optional);
         let csrs = watches.cluster_wide(&[Controller::Csr], WithoutCrd::Wait);
         let Watches { tasks, filling, .. } = watches;
         futures::future::join_all(filling).await;
@@ -108,6 +112,7 @@ impl Context {
             nodes,
             machine_sets,
             health_checks,
+            node_pools,
             csrs,
             infrastructures,
             events,

@@ -18,6 +18,7 @@ pub enum Controller {
     /// Follows the image selectors of MachineSets.
     Image,
     HealthCheck,
+    NodePool,
     Csr,
     /// Counts cloud resources that have lost their Machine.
     Orphans,
@@ -37,6 +38,7 @@ impl Controller {
         Self::Capacity,
         Self::Image,
         Self::HealthCheck,
+        Self::NodePool,
         Self::Csr,
         Self::Orphans,
         Self::CloudNode,
@@ -53,6 +55,7 @@ impl Controller {
             Self::Capacity => "capacity",
             Self::Image => "image",
             Self::HealthCheck => "healthcheck",
+            Self::NodePool => "nodepool",
             Self::Csr => "csr",
             Self::Orphans => "orphans",
             Self::CloudNode => "cloudnode",

@@ -64,7 +64,13 @@ impl Events {
         self.sending.wait().await;
     }
 
-    fn publish(&self, object: ObjectReference, kind: &str, reason: &str, message: String) {
+    pub(crate) fn publish(
+        &self,
+        object: ObjectReference,
+        kind: &str,
+        reason: &str,
+        message: String,
+    ) {
         let message = shortened(message);
         let topic = (object.uid.clone().unwrap_or_default(), reason.to_owned());
         if self.sending.len() >= MAX_WAITING || !self.recent.lock().is_news(&topic, &message) {

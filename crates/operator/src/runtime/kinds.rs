@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, provider_id};
+use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NodePool, provider_id};
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeStatus};
 use kube::{Resource, ResourceExt};
@@ -68,14 +68,15 @@ impl Kind for Machine {
 }
 
 impl Kind for Node {
-    /// Of the status, only addresses, conditions and allocatable memory stay.
+    /// Of the status, only addresses, conditions and allocatable resources stay.
     fn trim(&mut self) {
         self.status = self.status.take().map(|status| NodeStatus {
             addresses: status.addresses,
             conditions: status.conditions,
-            allocatable: status
-                .allocatable
-                .and_then(|mut all| Some([all.remove_entry("memory")?].into())),
+            allocatable: status.allocatable.map(|mut all| {
+                all.retain(|_, quantity| quantity.0 != "0");
+                all
+            }),
             ..NodeStatus::default()
         });
     }
@@ -102,6 +103,7 @@ impl Kind for CertificateSigningRequest {
 
 impl Kind for MachineSet {}
 impl Kind for MachineHealthCheck {}
+impl Kind for NodePool {}
 impl Kind for Infrastructure {}
 
 fn server_entries(provider_id: Option<&str>, addresses: &[NodeAddress]) -> Vec<(Index, String)> {

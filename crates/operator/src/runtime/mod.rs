@@ -48,3 +48,4 @@ pub use secrets::{Secrets, is_object_name};
 pub use settings::{DropIn, Election, Settings, Timing, positive_duration};
 pub use store::Store;
 pub(crate) use store::{FIELD_MANAGER, WRITE_REFUSED};
+pub(crate) use watch::watch;

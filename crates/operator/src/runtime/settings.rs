@@ -99,6 +99,31 @@ pub struct Timing {
     /// How long a zone and flavor without capacity are passed over
     #[arg(long, alias = "capacity-memory", default_value = "3m", value_name = "TIME", value_parser = positive_duration)]
     pub capacity_ttl: Duration,
+    /// The longest time for which a NodePool passes them over. It doubles from --capacity-ttl
+    #[arg(long, default_value = "30m", value_name = "TIME", value_parser = positive_duration)]
+    pub capacity_ttl_max: Duration,
+    /// How long a NodePool passes over a zone and flavor whose Machines are of no use
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
+    pub broken_ttl: Duration,
+    /// How long a NodePool waits for a Node to join, and then for it to be ready for pods
+    #[arg(long, default_value = "15m", value_name = "TIME", value_parser = positive_duration)]
+    pub node_startup_timeout: Duration,
+    /// How long a NodePool waits for another unschedulable pod before it plans servers
+    #[arg(long, default_value = "1s", value_name = "TIME", value_parser = positive_duration)]
+    pub batch_idle: Duration,
+    /// The longest that it gathers such pods in all
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = positive_duration)]
+    pub batch_max: Duration,
+    /// How often NodePools look for Nodes that can go, and for waits that have ended
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = positive_duration)]
+    pub consolidation_interval: Duration,
+    /// How long a Node is tainted before its NodePool decides for good to remove it
+    #[arg(long, default_value = "15s", value_name = "TIME", value_parser = positive_duration)]
+    pub disruption_delay: Duration,
+    /// How old a Machine must be to be swapped for a cheaper one. Also the first pause after moving
+    /// pods has led to no saving
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
+    pub swap_min_age: Duration,
     /// How often a Secret is read where watching it is forbidden
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub secret_poll_interval: Duration,

@@ -32,7 +32,7 @@ const MARGIN: Duration = Duration::from_secs(5);
 const HEALTHY: Duration = Duration::from_secs(10);
 
 /// Reports each change of the objects that `fields` selects, and each failure, until told to stop.
-pub(super) async fn watch<K>(
+pub(crate) async fn watch<K>(
     api: &Api<K>,
     fields: Option<String>,
     mut on_event: impl FnMut(Event<K>),

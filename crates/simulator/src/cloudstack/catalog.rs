@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::refusal::{Refusal, Reply};
 use super::request::Params;
-use super::state::{State, new_id};
+use super::state::{State, Vm, new_id};
 
 pub(super) const ACCOUNT: &str = "machinewright";
 pub(super) const DOMAIN: &str = "domain-1";
@@ -173,7 +173,22 @@ impl State {
                     .zip(zone)
                     .is_none_or(|(has, asked)| has == asked)
             })
-            .map(Entry::row);
+            .map(|entry| self.row_with_limit(entry));
         params.page(item, rows.collect(), self.settings.page_size)
+    }
+
+    fn row_with_limit(&self, entry: &Entry) -> Value {
+        let mut row = entry.row();
+        if let (Some(limit), "project", Some(fields)) =
+            (self.settings.vm_limit, entry.item, row.as_object_mut())
+        {
+            let is_its = |vm: &&Vm| vm.is_present() && vm.project_id.as_ref() == Some(&entry.id);
+            fields.insert("vmlimit".into(), json!(limit.to_string()));
+            fields.insert(
+                "vmtotal".into(),
+                json!(self.vms.iter().filter(is_its).count()),
+            );
+        }
+        row
     }
 }

@@ -18,7 +18,9 @@ impl State {
         let vm = self.draft(params)?;
         let disk = self.data_disk(params, &vm)?;
         self.admit(&vm)?;
-        let (id, full) = (vm.id.clone(), self.settings.full);
+        let zone = &self.entry("zone", "zoneid", &vm.zone_id)?.name;
+        let full = self.settings.full || self.settings.full_zones.contains(&zone.as_str());
+        let id = vm.id.clone();
         self.serial += 1;
         self.vms.push(vm);
         if let Some(words) = self.settings.deploy_error {

@@ -30,6 +30,8 @@ pub struct Settings {
     pub vm_limit: Option<usize>,
     /// No host has room: a deploy is accepted, and its job fails.
     pub full: bool,
+    /// The names of the zones in which that is so.
+    pub full_zones: Vec<&'static str>,
     pub version: &'static str,
     /// The keys are a domain administrator's, who can be shown other accounts' VMs.
     pub domain_admin: bool,
@@ -69,6 +71,7 @@ impl Default for Settings {
             show_destroyed: true,
             vm_limit: None,
             full: false,
+            full_zones: Vec::new(),
             version: "4.20.1.0",
             domain_admin: false,
             denied: Vec::new(),

@@ -34,7 +34,8 @@ impl Bed {
         let sets = self.cluster.list(Kind::MACHINE_SET).await;
         let events = self.cluster.list(Kind::EVENT).await;
         let logs = self.operators.lock().iter().map(|o| o.log()).join("\n");
-        let statuses = machines.iter().chain(&sets).map(|object| &object["status"]);
+        let pools = self.cluster.list_if_served(Kind::NODE_POOL).await;
+        let statuses = (machines.iter().chain(&sets).chain(&pools)).map(|object| &object["status"]);
         let evidence = Evidence {
             namespace: self.namespace().to_owned(),
             texts: vec![
@@ -86,8 +87,8 @@ impl Bed {
         let fields = ["/involvedObject/name", "/reason", "/message"];
         let mut events = events.iter().map(|event| words(event, &fields));
         eprintln!("--- Events\n{}", last_lines(&events.join("\n"), 25));
-        for kind in [Kind::MACHINE_SET, Kind::MACHINE] {
-            for object in self.cluster.list(kind).await.iter().take(12) {
+        for kind in [Kind::NODE_POOL, Kind::MACHINE_SET, Kind::MACHINE] {
+            for object in self.cluster.list_if_served(kind).await.iter().take(12) {
                 let fields = ["/metadata/name", "/status/phase", "/status/errorMessage"];
                 eprintln!("--- {} {}", kind.1, words(object, &fields));
                 for condition in object.items("/status/conditions") {

@@ -32,11 +32,11 @@ impl Draft<'_> {
         self
     }
 
-    /// Merges into the provider spec of a Machine, or of a MachineSet's template.
+    /// Merges into the provider spec of a Machine, or of a set's or a pool's template.
     pub fn provider(self, patch: Value) -> Self {
         let machine = json!({"spec": {"providerSpec": {"value": patch}}});
         match self.manifest.text("/kind") {
-            "MachineSet" => self.with(json!({"spec": {"template": machine}})),
+            "MachineSet" | "NodePool" => self.with(json!({"spec": {"template": machine}})),
             _ => self.with(machine),
         }
     }
@@ -106,12 +106,15 @@ impl Bed {
         }
     }
 
-    /// The documents of a file in `manifests/`, moved to the test's namespace. Machines and
-    /// MachineSets get their [`Self::name`].
+    /// The documents of a file in `manifests/`, moved to the test's namespace. Machines,
+    /// MachineSets and NodePools get their [`Self::name`].
     pub fn example(&self, file: &str) -> Vec<Value> {
         let mut manifests = documents(format!("manifests/{file}"));
         for manifest in &mut manifests {
-            let renamed = matches!(manifest.text("/kind"), "Machine" | "MachineSet");
+            let renamed = matches!(
+                manifest.text("/kind"),
+                "Machine" | "MachineSet" | "NodePool"
+            );
             let name = manifest.name();
             let name = if renamed {
                 self.name(name)
@@ -149,7 +152,7 @@ impl Bed {
         self.secret(CREDENTIALS, self.cloud.credentials()).await;
     }
 
-    fn template(&self) -> Value {
+    pub(super) fn template(&self) -> Value {
         json!({
             "metadata": {"labels": {CLUSTER_LABEL: self.id}},
             "spec": {"providerSpec": {"value": self.cloud.provider_spec()}},

@@ -2,6 +2,7 @@
 
 mod ending;
 mod manifests;
+mod node_pools;
 
 use std::any::Any;
 use std::path::PathBuf;

@@ -29,6 +29,7 @@ impl Kind<'_> {
     pub const MACHINE: Self = Self("machine.openshift.io/v1beta1", "Machine");
     pub const MACHINE_SET: Self = Self("machine.openshift.io/v1beta1", "MachineSet");
     pub const HEALTH_CHECK: Self = Self("machine.openshift.io/v1beta1", "MachineHealthCheck");
+    pub const NODE_POOL: Self = Self("machinewright.io/v1alpha1", "NodePool");
     pub const CSR: Self = Self("certificates.k8s.io/v1", "CertificateSigningRequest");
     pub const EVENT: Self = Self("v1", "Event");
     pub const LEASE: Self = Self("coordination.k8s.io/v1", "Lease");
@@ -123,6 +124,15 @@ impl Cluster {
         let list = self.send(Method::GET, &self.path(kind), &Value::Null).await;
         let list = list.unwrap_or_else(|e| panic!("listing {kind:?}: {e}"));
         list.items("/items").to_vec()
+    }
+
+    /// Empty if the cluster lacks the kind's CRD.
+    pub async fn list_if_served(&self, kind: Kind<'_>) -> Vec<Value> {
+        let list = unless(
+            404,
+            self.send(Method::GET, &self.path(kind), &Value::Null).await,
+        );
+        list.unwrap_or_default().items("/items").to_vec()
     }
 
     /// Creates an object, in the namespace that it names or else in this client's.

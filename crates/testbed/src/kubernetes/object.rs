@@ -139,7 +139,7 @@ impl Object {
     }
 }
 
-/// For MachineSets.
+/// For MachineSets and NodePools.
 impl Object {
     pub async fn scale(&self, replicas: usize) {
         let patch = json!({"spec": {"replicas": replicas}});
@@ -153,6 +153,7 @@ impl Object {
         machines.retain(|machine| {
             machine.text("/metadata/ownerReferences/0/name") == self.name
                 || machine.annotation("machinewright/candidate-for") == self.name
+                || machine.label("machinewright.io/nodepool") == self.name
         });
         machines
     }

@@ -193,7 +193,7 @@ pub(super) fn machine_set(set: &MachineSet) -> Validation {
         InvalidSet::Replicas.to_string(),
     );
     rules.selector(set);
-    if let Err(error) = set.max_pending() {
+    if let Err(error) = set.max_pending().and(set.replacement_surge()) {
         rules.refuse_if(true, "metadata.annotations", error.to_string());
     }
     rules.rollout(set);

@@ -78,6 +78,11 @@ fn is_optional(right: &Right) -> bool {
     match (&*text(&right.group), &*text(&right.resource)) {
         ("certificates.k8s.io" | "storage.k8s.io", _) => true,
         (_, "persistentvolumeclaims" | "configmaps" | "events") => true,
+        // Only NodePools need these.
+        ("machinewright.io" | "policy", _) | (_, "persistentvolumes") => true,
+        (_, "machinesets") if matches!(&*text(&right.verb), "create" | "delete") => true,
+        (_, "pods") if text(&right.verb) == "watch" => true,
+        (_, "daemonsets" | "namespaces") => text(&right.verb) != "get",
         (_, "secrets") => text(&right.verb) != "get",
         _ => text(&right.subresource) == "finalizers",
     }
@@ -233,7 +238,11 @@ mod tests {
 
     #[test]
     fn only_a_right_that_machines_need_is_an_error() {
-        for (resource, severity) in [("signers", Severity::Warning), ("secrets", Severity::Error)] {
+        for (resource, severity) in [
+            ("signers", Severity::Warning),
+            ("nodepools", Severity::Warning),
+            ("secrets", Severity::Error),
+        ] {
             assert_eq!(judge("it", &about(resource), true)[0].severity, severity);
         }
     }

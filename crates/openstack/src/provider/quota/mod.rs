@@ -5,6 +5,7 @@
 //! and what is read is put to a [`trial`] now and then.
 
 mod need;
+mod offerings;
 mod reservations;
 #[cfg(test)]
 mod tests;

@@ -181,3 +181,26 @@ fn machines_without_a_server_are_limited() {
         assert_eq!((creates, &*reason), expected, "{count} of {replicas}");
     }
 }
+
+#[test]
+fn a_replacement_surge_has_creates_wait_for_deletions() {
+    for (replicas, surge, expected) in [
+        (3, None, (2, "")),
+        (3, Some("2"), (2, "")),
+        (3, Some("1"), (1, "WaitingForDeletion")),
+        (3, Some("0"), (0, "WaitingForDeletion")),
+        (5, Some("0"), (2, "WaitingForDeletion")),
+        (1, Some("0"), (0, "")),
+    ] {
+        let mut set = set(replicas);
+        let key = api::names::REPLACEMENT_SURGE_ANNOTATION;
+        crate::fleet::annotate(&mut set, key, surge.map(Into::into));
+        let machines = [
+            running("a"),
+            running("b").deleted(0),
+            running("c").deleted(0),
+        ];
+        let (creates, reason) = pass(&mut set, &machines, left(0), 0);
+        assert_eq!((creates, &*reason), expected, "{replicas} {surge:?}");
+    }
+}

@@ -6,7 +6,7 @@ use kube::runtime::watcher::Event;
 use kube::{Api, Resource};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use super::{Store, trimmed};
 use crate::runtime::watch::watch;
@@ -21,6 +21,8 @@ pub(in crate::runtime) enum WithoutCrd {
     Warn,
     /// Most clusters do not.
     Ignore,
+    /// An installation may lack the kind, or the right to list it, and still be complete.
+    Optional,
 }
 
 impl<K: Kind> Store<K> {
@@ -40,6 +42,11 @@ impl<K: Kind> Store<K> {
         };
         let on_error = |error: Error| {
             match error.status().map(|status| status.code) {
+                Some(403 | 404) if without_crd == WithoutCrd::Optional => {
+                    if filled.lock().take().is_some() {
+                        info!("going on without {kind}s until they can be listed: {error}");
+                    }
+                }
                 Some(404) => {
                     let mut filled = filled.lock();
                     if filled.is_some() && without_crd != WithoutCrd::Ignore {
