@@ -28,8 +28,6 @@ mod shrink;
 #[expect(clippy::indexing_slicing, reason = "the problem hands out every index")]
 mod simulation;
 mod storage;
-#[cfg(test)]
-mod tests;
 
 pub use cluster::Cluster;
 pub use grow::{Growth, PlannedNode, Purpose, Shortfall, Target, grow};

@@ -49,6 +49,7 @@ mod profile;
 mod proxy;
 mod scenario;
 mod wait;
+pub mod workload;
 
 use std::path::{Path, PathBuf};
 

@@ -1,22 +1,24 @@
 //! A cluster and its pools, written as Kubernetes objects.
 
+use std::collections::BTreeMap;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::*;
+use planner::*;
 
-pub(super) const ZONE: &str = "topology.kubernetes.io/zone";
-pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
-pub(super) const GPU: &str = "example.com/gpu";
-pub(super) const DRIVER: &str = "disks.example.com";
-pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(crate) const GPU: &str = "example.com/gpu";
+pub(crate) const DRIVER: &str = "disks.example.com";
+pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-pub(super) fn typed<T: DeserializeOwned>(object: &Value) -> T {
+pub(crate) fn typed<T: DeserializeOwned>(object: &Value) -> T {
     T::deserialize(object).unwrap()
 }
 
 /// Objects are merged, and all else is replaced.
-pub(super) fn merged(mut base: Value, patch: Value) -> Value {
+pub(crate) fn merged(mut base: Value, patch: Value) -> Value {
     match (base.as_object_mut(), patch) {
         (Some(fields), Value::Object(patch)) => {
             for (key, value) in patch {
@@ -29,17 +31,17 @@ pub(super) fn merged(mut base: Value, patch: Value) -> Value {
     }
 }
 
-pub(super) fn container(name: &str, requests: Value) -> Value {
+pub(crate) fn container(name: &str, requests: Value) -> Value {
     json!({"name": name, "image": "none", "resources": {"requests": requests}})
 }
 
 /// A pod spec.
-pub(super) fn asks(cores: f64, gib: f64) -> Value {
+pub(crate) fn asks(cores: f64, gib: f64) -> Value {
     let requests = json!({"cpu": cores.to_string(), "memory": format!("{gib}Gi")});
     json!({"containers": [container("main", requests)]})
 }
 
-pub(super) fn asks_gpu(cores: f64, gib: f64) -> Value {
+pub(crate) fn asks_gpu(cores: f64, gib: f64) -> Value {
     let mut spec = asks(cores, gib);
     let resources = &mut spec["containers"][0]["resources"];
     resources["requests"][GPU] = json!("1");
@@ -47,19 +49,19 @@ pub(super) fn asks_gpu(cores: f64, gib: f64) -> Value {
     spec
 }
 
-pub(super) fn term(app: &str, key: &str) -> Value {
+pub(crate) fn term(app: &str, key: &str) -> Value {
     json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key})
 }
 
-pub(super) fn beside(term: Value) -> Value {
+pub(crate) fn beside(term: Value) -> Value {
     json!({"affinity": {"podAffinity": {REQUIRED: [term]}}})
 }
 
-pub(super) fn apart_from(term: Value) -> Value {
+pub(crate) fn apart_from(term: Value) -> Value {
     json!({"affinity": {"podAntiAffinity": {REQUIRED: [term]}}})
 }
 
-pub(super) fn spread(app: &str, key: &str, more: Value) -> Value {
+pub(crate) fn spread(app: &str, key: &str, more: Value) -> Value {
     let constraint = merged(
         term(app, key),
         json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}),
@@ -67,12 +69,12 @@ pub(super) fn spread(app: &str, key: &str, more: Value) -> Value {
     json!({"topologySpreadConstraints": [merged(constraint, more)]})
 }
 
-pub(super) fn mounts(claims: &[&str]) -> Value {
+pub(crate) fn mounts(claims: &[&str]) -> Value {
     let volume = |name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
     json!({"volumes": claims.iter().map(volume).collect::<Vec<_>>()})
 }
 
-pub(super) fn taint(key: &str, effect: &str) -> Taint {
+pub(crate) fn taint(key: &str, effect: &str) -> Taint {
     Taint {
         key: key.into(),
         value: String::new(),
@@ -80,7 +82,7 @@ pub(super) fn taint(key: &str, effect: &str) -> Taint {
     }
 }
 
-pub(super) fn amounts(amounts: &[(&str, u64)]) -> Amounts {
+pub(crate) fn amounts(amounts: &[(&str, u64)]) -> Amounts {
     amounts
         .iter()
         .map(|&(name, amount)| (name.into(), amount))
@@ -88,7 +90,7 @@ pub(super) fn amounts(amounts: &[(&str, u64)]) -> Amounts {
 }
 
 /// Named after its size, such as `4x16`, with `g` and a number if it has GPUs.
-pub(super) fn offering(cores: u64, gib: u64, gpus: u64, zone: &str) -> Offering {
+pub(crate) fn offering(cores: u64, gib: u64, gpus: u64, zone: &str) -> Offering {
     let flavor = match gpus {
         0 => format!("{cores}x{gib}"),
         _ => format!("{cores}x{gib}g{gpus}"),
@@ -128,7 +130,7 @@ pub(super) fn offering(cores: u64, gib: u64, gpus: u64, zone: &str) -> Offering 
     }
 }
 
-pub(super) fn pool(name: &str, sizes: &[(u64, u64, u64)], zones: &[&str]) -> Pool {
+pub(crate) fn pool(name: &str, sizes: &[(u64, u64, u64)], zones: &[&str]) -> Pool {
     let offerings = sizes.iter().flat_map(|&(cores, gib, gpus)| {
         zones
             .iter()
@@ -143,22 +145,24 @@ pub(super) fn pool(name: &str, sizes: &[(u64, u64, u64)], zones: &[&str]) -> Poo
 }
 
 #[derive(Clone, Default)]
-pub(super) struct World {
-    pub(super) pools: Vec<Pool>,
-    pub(super) quota: Amounts,
-    pub(super) nodes: Vec<Node>,
-    pub(super) pods: Vec<Value>,
-    pub(super) daemon_sets: Vec<Value>,
+pub(crate) struct World {
+    /// Part of the names of new Nodes.
+    pub(crate) seed: u64,
+    pub(crate) pools: Vec<Pool>,
+    pub(crate) quota: Amounts,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) pods: Vec<Value>,
+    pub(crate) daemon_sets: Vec<Value>,
     /// Claims, volumes and classes.
-    pub(super) storage: Vec<Value>,
+    pub(crate) storage: Vec<Value>,
 }
 
 impl World {
     /// The namespaces, each with the value of its label `team`.
-    pub(super) const TEAMS: [(&str, &str); 2] = [("one", "red"), ("two", "blue")];
+    pub(crate) const TEAMS: [(&str, &str); 2] = [("one", "red"), ("two", "blue")];
 
     /// One pool, with three flavors in three zones.
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::of([pool(
             "main",
             &[(2, 8, 0), (4, 16, 0), (16, 64, 0)],
@@ -166,19 +170,19 @@ impl World {
         )])
     }
 
-    pub(super) fn of(pools: impl Into<Vec<Pool>>) -> Self {
+    pub(crate) fn of(pools: impl Into<Vec<Pool>>) -> Self {
         Self {
             pools: pools.into(),
             ..Self::default()
         }
     }
 
-    pub(super) fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
     }
 
-    pub(super) fn with_offerings(mut self, change: impl Fn(&mut Offering)) -> Self {
+    pub(crate) fn with_offerings(mut self, change: impl Fn(&mut Offering)) -> Self {
         self.pools
             .iter_mut()
             .flat_map(|it| &mut it.offerings)
@@ -187,7 +191,7 @@ impl World {
     }
 
     /// Unschedulable pods `app-0`, `app-1` and so on, with the label `app` and all of these specs.
-    pub(super) fn pods<const N: usize>(
+    pub(crate) fn pods<const N: usize>(
         mut self,
         app: &str,
         count: usize,
@@ -211,14 +215,14 @@ impl World {
     }
 
     /// Patches the last pod.
-    pub(super) fn patched(mut self, patch: Value) -> Self {
+    pub(crate) fn patched(mut self, patch: Value) -> Self {
         let pod = self.pods.pop().unwrap();
         self.pods.push(merged(pod, patch));
         self
     }
 
     /// A ready Node of the pool that offers the flavor.
-    pub(super) fn node(mut self, name: &str, flavor: &str, zone: &str) -> Self {
+    pub(crate) fn node(mut self, name: &str, flavor: &str, zone: &str) -> Self {
         let mut offerings = self
             .pools
             .iter()
@@ -234,13 +238,13 @@ impl World {
     }
 
     /// Sets the state of the last Node.
-    pub(super) fn state(mut self, state: NodeState) -> Self {
+    pub(crate) fn state(mut self, state: NodeState) -> Self {
         self.nodes.last_mut().unwrap().state = state;
         self
     }
 
     /// Binds pods to the last Node.
-    pub(super) fn running<const N: usize>(
+    pub(crate) fn running<const N: usize>(
         self,
         app: &str,
         count: usize,
@@ -250,15 +254,17 @@ impl World {
         self.pods(app, count, [specs.into_iter().fold(node, merged)])
     }
 
-    pub(super) fn daemon_set(mut self, name: &str, spec: Value) -> Self {
+    pub(crate) fn daemon_set(mut self, name: &str, spec: Value) -> Self {
         self.daemon_sets.push(json!({
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
             "metadata": {"namespace": "one", "name": name},
-            "spec": {"selector": {}, "template": {"metadata": {"labels": {"app": name}}, "spec": spec}},
+            "spec": {"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": spec}},
         }));
         self
     }
 
-    pub(super) fn claim(mut self, namespace: &str, name: &str, patch: Value) -> Self {
+    pub(crate) fn claim(mut self, namespace: &str, name: &str, patch: Value) -> Self {
         let claim = json!({
             "apiVersion": "v1",
             "kind": "PersistentVolumeClaim",
@@ -270,7 +276,7 @@ impl World {
     }
 
     /// A claim that is bound to a volume of the same name.
-    pub(super) fn volume(mut self, namespace: &str, name: &str, zone: &str) -> Self {
+    pub(crate) fn volume(mut self, namespace: &str, name: &str, zone: &str) -> Self {
         let term = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]});
         self.storage.push(json!({
             "apiVersion": "v1",
@@ -287,7 +293,7 @@ impl World {
         self.claim(namespace, name, bound)
     }
 
-    pub(super) fn as_cluster<T>(&self, look: impl FnOnce(&Cluster) -> T) -> T {
+    pub(crate) fn as_cluster<T>(&self, look: impl FnOnce(&Cluster) -> T) -> T {
         let mut interner = Interner::default();
         let pods: Vec<_> = self
             .pods
@@ -318,7 +324,61 @@ impl World {
         })
     }
 
-    pub(super) fn grow(&self) -> Growth {
+    pub(crate) fn grow(&self) -> Growth {
         self.as_cluster(|cluster| grow(cluster, &self.pools, &self.quota))
+    }
+
+    /// With every Node as a candidate.
+    pub(crate) fn shrink(&self, allow: Allow) -> Shrinkage {
+        let candidates: Vec<_> = self
+            .nodes
+            .iter()
+            .map(|it| Candidate {
+                node: it.name.clone(),
+                allow,
+            })
+            .collect();
+        self.as_cluster(|cluster| shrink(cluster, &self.pools, &self.quota, &candidates))
+    }
+
+    /// Adds a Node that is still to come, and takes what it needs from the limits and the quota.
+    pub(crate) fn buy(&mut self, id: &OfferingId, name: &str) {
+        let pool = self.pools.iter_mut().find(|it| it.name == id.pool).unwrap();
+        let offering = pool
+            .offerings
+            .iter()
+            .find(|it| it.id(&pool.name) == *id)
+            .unwrap();
+        assert_eq!(offering.unavailable, None, "{id} was bought");
+        for (needs, left) in [
+            (&offering.limits, &mut pool.limits),
+            (&offering.quota, &mut self.quota),
+        ] {
+            for (name, left) in left {
+                *left = left
+                    .checked_sub(needs[name])
+                    .unwrap_or_else(|| panic!("{name} is overshot"));
+            }
+        }
+        self.nodes.push(offering.coming(&id.pool, name));
+    }
+
+    /// Buys the planned Nodes, and returns the name of each pod's Node.
+    pub(crate) fn carry_out(&mut self, growth: &Growth) -> BTreeMap<PodId, String> {
+        let (seed, first) = (self.seed, self.nodes.len());
+        // Names in the order of the plan would hide a dependence on that order.
+        let name = |index| format!("new-{seed}-{}", 9999 - first - index);
+        for (index, node) in growth.nodes.iter().enumerate() {
+            self.buy(&node.offering, &name(index));
+        }
+        let target = |target: &Target| match target {
+            Target::Node(node) => node.clone(),
+            Target::Planned(index) => name(*index),
+        };
+        growth
+            .placements
+            .iter()
+            .map(|(pod, it)| (pod.clone(), target(it)))
+            .collect()
     }
 }

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::fixtures::*;
-use crate::*;
+use crate::fixtures::*;
+use planner::*;
 
 /// The planned Nodes as `flavor/zone`, and then each distinct reason.
 fn outcome(world: &World) -> String {
