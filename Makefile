@@ -58,12 +58,13 @@ image: ## The operator's OCI image, in target/image, without a container engine;
 	$(CARGO) build --locked --profile $(PROFILE) $(if $(filter dev,$(PROFILE)),--workspace --bins --examples,-p machinewright)
 	config/image/archive $(TARGET)/$(PROFILE:dev=debug)/machinewright $(IMAGE_ARCHIVE) $(IMAGE_NAME)
 
-bench: ## Measure the release binary: MACHINES=20,1000 BOOT=30 VOLUMES=60 LATENCY=0 PEER=path REAL=1 ROLLOUT=10 SKIP=floor,rest
+bench: ## Measure the release binary: MACHINES=20,1000 BOOT=30 VOLUMES=60 LATENCY=0 PEER=path REAL=1 ROLLOUT=10 NODEPOOL=all SKIP=floor,rest
 	$(CARGO) build --workspace --locked --release --bin machinewright --example bench
 	$(if $(REAL),MACHINEWRIGHT_LAB='$(abspath $(LAB))') MACHINEWRIGHT_PATIENCE=7200 \
 	$(TARGET)/release/examples/bench $(TARGET)/release/machinewright --out $(TARGET)/bench \
 	    --machines $(MACHINES) $(BOOT:%=--boot %) $(VOLUMES:%=--volumes %) $(LATENCY:%=--latency %) \
-	    $(FOREIGN:%=--foreign %) $(ROLLOUT:%=--rollout %) $(PEER:%=--peer %) $(SKIP:%=--skip %)
+	    $(FOREIGN:%=--foreign %) $(ROLLOUT:%=--rollout %) $(PEER:%=--peer %) $(SKIP:%=--skip %) \
+	    $(NODEPOOL:%=--node-pool %) $(PERCENT:%=--percent %)
 
 test: ## Unit tests, and end-to-end tests on a real API server and a simulated cloud
 	$(TEST)

@@ -3,6 +3,7 @@
 use http::Method;
 use serde_json::json;
 
+use crate::kubernetes::unless;
 use crate::{Bed, Draft, Json, Kind, Process, command, documents, free_port};
 
 /// Ends on drop. A failing test prints its log.
@@ -27,7 +28,8 @@ impl Autoscaler {
         deployment["spec"]["replicas"] = json!(0);
         let pod = deployment["spec"]["template"]["spec"].clone();
         for manifest in manifests {
-            bed.cluster.create(manifest).await;
+            // They are there already at a second start.
+            unless(409, bed.cluster.try_create(&manifest).await);
         }
         let account = Kind("v1", "ServiceAccount");
         let account = bed.cluster.object(account, pod.text("/serviceAccountName"));

@@ -11,6 +11,7 @@
 mod chart;
 mod floor;
 mod meters;
+mod node_pool;
 mod nodes;
 mod report;
 mod rollout;
@@ -50,6 +51,12 @@ struct Arguments {
     /// Measures a rollout with this many percent of surge, and nothing else
     #[arg(long, conflicts_with = "volumes", value_parser = clap::value_parser!(u8).range(1..=100))]
     rollout: Option<u8>,
+    /// Measures these rows of the NodePool's table, and nothing else
+    #[arg(long, value_delimiter = ',', conflicts_with = "rollout")]
+    node_pool: Vec<node_pool::Row>,
+    /// Runs those rows at this share of their size, to try them out
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
+    percent: u8,
     #[arg(long, value_delimiter = ',')]
     skip: Vec<Part>,
     /// The directory for bench.json and the charts
@@ -86,6 +93,13 @@ fn main() -> std::io::Result<()> {
         plain.without_guests().without_operator()
     };
     std::fs::create_dir_all(&arguments.out)?;
+    if !arguments.node_pool.is_empty() {
+        let setup = node_pool::Setup {
+            binary: &binary,
+            percent: arguments.percent.into(),
+        };
+        return node_pool::run(setup, &arguments.node_pool, &arguments.out);
+    }
 
     let mut all = Vec::new();
     for machines in arguments.machines.into_iter().map(usize::from) {

@@ -49,3 +49,9 @@ pub(crate) async fn kubernetes_writes(bed: &Bed, resources: &str) -> usize {
     let counted = lines.filter(|line| writes.is_match(line) && !kubelets.is_match(line));
     counted.map(|line| word::<f64>(line, 1) as usize).sum()
 }
+
+/// The sum of the series whose lines start with `prefix`.
+pub(crate) fn sum_of(metrics: &str, prefix: &str) -> f64 {
+    let lines = metrics.lines().filter(|line| line.starts_with(prefix));
+    lines.map(|line| word::<f64>(line, 1)).sum()
+}

@@ -72,7 +72,7 @@ impl Run {
     }
 }
 
-fn rounded(figure: f64) -> String {
+pub(crate) fn rounded(figure: f64) -> String {
     ((figure * 100.0).round() / 100.0).to_string()
 }
 
