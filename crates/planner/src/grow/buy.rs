@@ -30,12 +30,21 @@ pub(super) enum Goal {
     Allowance,
 }
 
+/// How spread constraints are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Horizon {
+    /// As if all pending pods will get a place.
+    Eventually,
+    Now,
+}
+
 pub(super) fn buy<'a>(
     simulation: Simulation<'a>,
     market: &Market<'a>,
     allowance: Allowance<'a>,
     items: &[ItemId],
     goal: Goal,
+    horizon: Horizon,
 ) -> Vec<OfferId> {
     let problem = simulation.problem;
     let affordable = |class: ClassId| {
@@ -45,7 +54,7 @@ pub(super) fn buy<'a>(
             .collect_vec()
     };
     let mut buyer = Buyer {
-        outlook: simulation.outlook(items, affordable),
+        outlook: (horizon == Horizon::Eventually).then(|| simulation.outlook(items, affordable)),
         placer: Placer::new(&simulation, Choice::First),
         gap: GAP * deviation(items.iter().map(|&it| market.value(it))),
         simulation,
@@ -82,7 +91,7 @@ struct Buyer<'a, 'b> {
     market: &'b Market<'a>,
     allowance: Allowance<'a>,
     goal: Goal,
-    outlook: Outlook,
+    outlook: Option<Outlook>,
     placer: Placer,
     gap: f64,
     /// By offer: the items that it could take, interleaved. Placed ones are dropped when met.
@@ -135,7 +144,7 @@ impl Buyer<'_, '_> {
         let (problem, class) = (self.simulation.problem, self.market.class(item));
         let (slot, items) = if let Some(slot) =
             self.placer
-                .find(&self.simulation, class, Some(&self.outlook))
+                .find(&self.simulation, class, self.outlook.as_ref())
         {
             (slot, vec![item])
         } else if let Some(Trial { offer, items, .. }) = self.best_trial(item) {
@@ -224,7 +233,7 @@ impl Buyer<'_, '_> {
     /// None if a new Node of the offer would not take `first`.
     fn trial(&mut self, offer: OfferId, first: ItemId) -> Option<Trial> {
         let problem = self.simulation.problem;
-        let (queue, outlook) = (&mut self.queues[offer], Some(&self.outlook));
+        let (queue, outlook) = (&mut self.queues[offer], self.outlook.as_ref());
         self.simulation
             .try_node(problem.offers[offer].site, |simulation, slot| {
                 let class = problem.class_of(first);

@@ -4,10 +4,11 @@
 //! begins with that same fit, and so buys nothing more while those Nodes boot.
 
 use std::collections::HashSet;
+use std::iter::{once, once_with};
 
 use itertools::Itertools;
 
-use super::buy::{Goal, buy, rounded};
+use super::buy::{Goal, Horizon, buy, rounded};
 use super::fit::{Packing, fit};
 use super::market::{Allowance, Market, cost};
 use crate::simulation::{ItemId, Offer, OfferId, Simulation, SlotId};
@@ -53,27 +54,56 @@ impl<'a> Search<'a, '_> {
         let mut tried = HashSet::new();
         let mut solution = self.solve(Vec::new());
         loop {
-            let Solution {
-                bought,
-                packing,
-                allowance,
-            } = &solution;
-            let mut more = buy(
+            let next = self
+                .proposals(&solution, goal)
+                .filter(|more| !more.is_empty())
+                .map(|more| {
+                    solution
+                        .bought
+                        .iter()
+                        .copied()
+                        .chain(more)
+                        .sorted()
+                        .collect_vec()
+                })
+                .find(|next| tried.len() < MOST_ROUNDS && tried.insert(next.clone()));
+            match next {
+                Some(next) => solution = self.solve(next),
+                None => return solution,
+            }
+        }
+    }
+
+    /// Lists of Nodes to add, the best first.
+    ///
+    /// The first can come to nothing: a spread pod may count on others that get no place, and pods
+    /// that exclude each other may take each other's Nodes. The later ones assume less.
+    fn proposals(&self, solution: &Solution<'a>, goal: Goal) -> impl Iterator<Item = Vec<OfferId>> {
+        let Solution {
+            packing, allowance, ..
+        } = solution;
+        let unplaced = &packing.unplaced;
+        let more = move |items: &[ItemId], horizon| {
+            buy(
                 packing.simulation.clone(),
                 self.market,
                 allowance.clone(),
-                &packing.unplaced,
+                items,
                 goal,
-            );
-            if more.is_empty() {
-                more = self.for_min_nodes(allowance.clone());
-            }
-            let next = bought.iter().copied().chain(more).sorted().collect_vec();
-            if next == *bought || tried.len() == MOST_ROUNDS || !tried.insert(next.clone()) {
-                return solution;
-            }
-            solution = self.solve(next);
-        }
+                horizon,
+            )
+        };
+        let cautious =
+            once_with(move || more(unplaced, Horizon::Now)).filter(|all| !all.is_empty());
+        let cautious = cautious.flat_map(move |all| {
+            let items = self.market.hardest_first(unplaced);
+            let classes = items.chunk_by(|&a, &b| self.market.class(a) == self.market.class(b));
+            let classes = classes.map(<[_]>::to_vec).collect_vec();
+            once(all).chain(classes.into_iter().map(move |it| more(&it, Horizon::Now)))
+        });
+        once_with(move || more(unplaced, Horizon::Eventually))
+            .chain(cautious)
+            .chain(once_with(|| self.for_min_nodes(allowance.clone())))
     }
 
     /// Fits the items on the cluster with these new Nodes, but for those that would stay idle.

@@ -226,14 +226,38 @@ impl<'a> Selection<'a> {
         swaps
     }
 
+    /// By dimension: what is requested by those pods of `slots` that are too large for every other
+    /// Node. A smaller offer is not worth a trial.
+    fn stranded(&self, slots: &[SlotId]) -> Vec<i64> {
+        let Simulation {
+            problem,
+            slots: all,
+            ..
+        } = &self.simulation;
+        let mut total = vec![0_i64; problem.dimensions.len()];
+        for (item, _) in slots.iter().flat_map(|&slot| self.pods(slot)) {
+            let class = problem.class_of(item);
+            let mut roomy = all.iter().positions(|it| class.fits(&it.free));
+            if roomy.all(|it| slots.contains(&it)) {
+                for &(dimension, amount) in &class.requests {
+                    total[dimension] = total[dimension].saturating_add(amount);
+                }
+            }
+        }
+        total
+    }
+
     fn swap(&mut self, old: &[Member<'a>]) -> Option<Swap> {
         let (problem, pool) = (self.simulation.problem, old.first()?.pool);
         self.check_pool(pool, old.len(), 1).ok()?;
         let price: f64 = old.iter().map(|it| it.offer.map(cost)).sum::<Option<_>>()?;
         let slots = old.iter().map(|it| it.slot).collect_vec();
         let pods = slots.iter().flat_map(|&slot| self.pods(slot)).collect_vec();
+        let stranded = self.stranded(&slots);
         let offers = problem.offers.iter().filter(|offer| {
+            let mut amounts = stranded.iter().zip(&problem.sites[offer.site].allocatable);
             offer.pool == pool
+                && amounts.all(|(needed, allocatable)| needed <= allocatable)
                 && cost(offer) <= SWAP_PRICE * price
                 && self.allowance.allows(offer)
                 && (offer.offering.gpus.is_empty()
@@ -307,8 +331,7 @@ fn drain(
         simulation.remove(item, slot);
     }
 
-    let ready =
-        (0..simulation.slots.len()).filter(|&it| simulation.slots[it].state == NodeState::Ready);
+    let ready = with_room(simulation, &evicted);
     let mut placer = Placer::among(problem, ready.chain(new).collect(), Choice::Emptiest);
     let mut moved = Vec::new();
     for &(item, _) in &evicted {
@@ -322,6 +345,24 @@ fn drain(
         moved.push((item, slot));
     }
     Ok((evicted, moved))
+}
+
+/// The ready Nodes that may have the CPU and memory for one of the items. In a full cluster they are
+/// few, and the search for each item need not pass the others.
+fn with_room<'b>(
+    simulation: &'b Simulation,
+    items: &Places,
+) -> impl Iterator<Item = SlotId> + use<'b> {
+    let least = [0, 1].map(|dimension| {
+        let amounts = items
+            .iter()
+            .map(|&(item, _)| simulation.problem.class_of(item).request(dimension));
+        amounts.min().unwrap_or(0)
+    });
+    simulation.slots.iter().positions(move |slot| {
+        let mut amounts = least.iter().zip(&slot.free);
+        slot.state == NodeState::Ready && amounts.all(|(&least, &free)| least <= free.max(0))
+    })
 }
 
 fn undo(simulation: &mut Simulation, slots: &[SlotId], evicted: &Places, moved: &Places) {

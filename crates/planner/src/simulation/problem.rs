@@ -56,6 +56,11 @@ pub(crate) enum Role<'a> {
 }
 
 impl Class<'_> {
+    pub(crate) fn request(&self, dimension: usize) -> i64 {
+        let found = self.requests.iter().find(|it| it.0 == dimension);
+        found.map_or(0, |it| it.1)
+    }
+
     pub(crate) fn unmodelled(&self) -> Option<&Unmodelled> {
         self.shape
             .unmodelled
