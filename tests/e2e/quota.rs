@@ -8,7 +8,7 @@ use testbed::{Bed, Call, Json, Object, Value, eventually, json};
 use crate::scenario;
 
 /// Sets quotas of the project of this cloud of `clouds.yaml`.
-async fn set_quota(bed: &Bed, cloud: &str, path: &str, limits: Value) {
+pub(crate) async fn set_quota(bed: &Bed, cloud: &str, path: &str, limits: Value) {
     let member = bed.openstack().project(cloud).await;
     let project = member
         .list("network/networks?name=machines")

@@ -196,3 +196,29 @@ fn each_strategy_has_its_own_forecast() {
         }
     });
 }
+
+#[test]
+fn sim_the_quota_must_hold_every_larger_server() {
+    scenario().run(async |bed| {
+        let draft = bed
+            .machine_set("pool", 3)
+            .annotate(ROLLOUT, "RollingUpdate");
+        roll_out(bed, &draft.manifest).await;
+        let larger = edited(&draft.manifest, 3, json!({"flavor": "m1.large"}));
+        assert_eq!(forecast(bed, &larger).await["quota"]["passes"], true);
+
+        // There is room for the first larger server, and no more.
+        let cloud = bed.openstack();
+        let flavors = cloud.list("compute/flavors/detail").await;
+        let cores = |name| {
+            flavors.iter().find(|it| it["name"] == name).unwrap()["vcpus"]
+                .as_u64()
+                .unwrap()
+        };
+        let cores = json!({"cores": 3 * cores("m1.small") + cores("m1.large")});
+        crate::quota::set_quota(bed, "openstack", "compute/os-quota-sets", cores).await;
+        let quota = forecast(bed, &larger).await["quota"].take();
+        assert_eq!(quota["passes"], false);
+        assert!(quota.text("/message").starts_with("cores"), "{quota}");
+    });
+}

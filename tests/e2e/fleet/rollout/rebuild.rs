@@ -139,7 +139,7 @@ fn sim_the_steps_come_in_order_and_the_new_guest_gets_a_new_token() {
         assert_eq!(sent["key_name"], "demo");
         assert_ne!(sent["user_data"], create["server"]["user_data"]);
         let token = String::from_utf8(BASE64_STANDARD.decode(sent.text("/user_data")).unwrap()).unwrap();
-        let (id, secret) = token[1..].split_once('.').unwrap();
+        let (id, secret) = token.trim_start_matches('#').split_once('.').unwrap();
         bed.keep_secret(secret);
         let stored = bed.cluster.in_namespace("kube-system");
         let stored = stored.object(Kind::SECRET, &format!("bootstrap-token-{id}"));
