@@ -54,6 +54,8 @@ pub enum Unmodelled {
     InlineDisk(String),
     #[error("has a request that cannot be read: {0}")]
     Quantity(BadQuantity),
+    #[error("has more than {0} kinds of resource, or affinity terms and spread constraints")]
+    TooLarge(usize),
     #[error("needs the PersistentVolumeClaim {0}, which does not exist")]
     MissingClaim(String),
     #[error(

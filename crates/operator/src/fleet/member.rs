@@ -66,6 +66,13 @@ impl Member {
             || (self.machine.labels().get(ROLE_LABEL)).is_some_and(|role| role == "master")
     }
 
+    /// Whether anybody has asked for it to go first when its set shrinks.
+    pub(crate) fn is_marked_to_go(&self) -> bool {
+        let marks = api::names::DELETE_MACHINE_ANNOTATIONS.iter();
+        let mut marks = marks.filter_map(|key| self.machine.annotations().get(*key));
+        marks.any(|it| !it.is_empty())
+    }
+
     /// When its Node registered.
     pub(crate) fn joined_at(&self) -> Option<Timestamp> {
         Some(self.node.as_ref()?.creation_timestamp()?.0)

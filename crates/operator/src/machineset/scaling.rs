@@ -9,6 +9,7 @@ use kube::core::SelectorExt;
 
 use super::owner;
 use crate::fleet::Member;
+use crate::nodepool;
 
 #[derive(Debug, Default)]
 pub(crate) struct Scaling<'a> {
@@ -70,12 +71,6 @@ impl Scaling<'_> {
 /// The lowest goes first.
 fn deletion_order(member: &Member, policy: DeletePolicy) -> impl Ord + use<> {
     let machine = &member.machine;
-    let marked = (api::names::DELETE_MACHINE_ANNOTATIONS.iter()).any(|key| {
-        machine
-            .annotations()
-            .get(*key)
-            .is_some_and(|value| !value.is_empty())
-    });
     let failed = member.has_failed() || machine.error_message().is_some();
     let by_age = match policy {
         DeletePolicy::Oldest => member.created().as_second(),
@@ -84,7 +79,9 @@ fn deletion_order(member: &Member, policy: DeletePolicy) -> impl Ord + use<> {
     };
     // A UID is random, yet the same in every pass.
     (
-        !marked,
+        // A pool has chosen the Node that it can spare, whatever others have marked.
+        !nodepool::is_marked(machine),
+        !member.is_marked_to_go(),
         !failed,
         machine.node_name().is_some(),
         member.is_ready(),

@@ -22,7 +22,7 @@ use super::readings::Reading;
 use super::shrink::Disruptions;
 use super::stage::{self, Stage};
 use super::workload::{View, Workload};
-use super::{faults, fixed, model, replace, status, update};
+use super::{faults, fixed, misfits, model, replace, status, update};
 use crate::fleet::Member;
 use crate::node;
 use crate::runtime::{Key, Timing};
@@ -120,7 +120,9 @@ pub(super) fn decide(facts: &Facts, memory: &mut Memory) -> Plan {
         if !pool.is_autoscaled() {
             fixed::shrink(pool, &facts.workload);
         }
-        update::give_turn(pool);
+        update::give_turn(pool, facts.now);
+        // Before any plan, which counts only on the Machines that have leave.
+        replace::allow(pool);
     }
 
     // A pool that is left out has Machines coming and quota promised, and may be the better choice.
@@ -192,15 +194,18 @@ fn autoscale(
     }
     let mut growth = Growth::default();
     if grow::has_demand(pools, workload) {
-        let cluster = model::cluster(pools, &facts.nodes, workload);
+        let given_up = workload.pending().filter(|it| pending.is_given_up(it));
+        let given_up: HashSet<_> = given_up.map(|it| &it.model.id).collect();
+        let mut cluster = model::cluster(pools, &facts.nodes, workload);
+        cluster.pods.retain(|it| !given_up.contains(&it.id));
         let planned = model::pools(pools, quotas, facts.now);
         growth = planner::grow(&cluster, &planned, &quotas.remaining);
     }
-    if pending.strike_misfits(pools, &growth, facts, workload) {
+    if misfits::review(pools, &growth, pending, facts, workload, &mut plan.notices) {
         return plan.wake_by(facts.now);
     }
     grow::apply(pools, &growth);
-    plan.outcomes = Some(grow::outcomes(&growth, workload));
+    plan.outcomes = Some(grow::outcomes(&growth, pending, workload));
     if pending.answer(pools, &growth, facts, workload, &mut plan.notices) {
         plan.wake_by(after(facts.now, facts.timing.batch_idle));
     }
@@ -209,7 +214,7 @@ fn autoscale(
     let mut placed = workload
         .pending()
         .filter(|it| growth.placements.contains_key(&it.model.id));
-    if !growth.nodes.is_empty() || placed.any(|it| !pending.is_stuck(it)) {
+    if !growth.nodes.is_empty() || placed.any(|it| pending.unused_node(it).is_none()) {
         return disruptions.abandon();
     }
     // What is still pending waits for nothing that the pools could give it.
@@ -221,6 +226,7 @@ fn autoscale(
         cluster
     };
     disruptions.advance(pools, cluster, facts, workload, &mut plan.notices);
+    (plan.notices).extend(misfits::give_up_stuck_pods(pools, pending, facts, workload));
     disruptions
         .wake_at(facts)
         .into_iter()

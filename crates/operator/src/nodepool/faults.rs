@@ -20,6 +20,8 @@ const LONGEST_CAUSE: usize = 300;
 enum Fault {
     NoRoom(Lack),
     Useless(String),
+    /// It lacks what it was made for, and runs other pods.
+    Lacking(String),
     /// It says nothing about the offering.
     Lost,
 }
@@ -27,6 +29,7 @@ enum Fault {
 pub(super) fn review(pool: &mut Pool, facts: &Facts) {
     let has_server = |it: &PoolMachine| it.member.machine.provider_id().is_some();
     let frees_quota = (pool.machines()).any(|it| it.stage == Stage::Departing && has_server(it));
+    let is_outage = pool.outage.is_some();
     let dropped = pool
         .sets
         .iter()
@@ -46,12 +49,13 @@ pub(super) fn review(pool: &mut Pool, facts: &Facts) {
             .iter()
             .enumerate()
             .filter(|(_, it)| is_ours(it));
-        let faults = machines.filter_map(|(index, it)| Some((index, fault(it, facts)?)));
+        let faults = machines.filter_map(|(index, it)| Some((index, fault(it, is_outage, facts)?)));
         for (index, fault) in faults.collect_vec() {
             match fault {
                 Fault::NoRoom(Lack::Quota) if frees_quota => {}
                 Fault::NoRoom(lacks) => bar(set, index, lacks, facts),
                 Fault::Lost => set.remove(index, "its server is gone", None),
+                Fault::Lacking(cause) => drop(strike(set, index, &cause, facts)),
                 Fault::Useless(cause) => {
                     strike(set, index, &cause, facts);
                     set.remove(index, &cause, None);
@@ -64,7 +68,7 @@ pub(super) fn review(pool: &mut Pool, facts: &Facts) {
     }
 }
 
-fn fault(it: &PoolMachine, facts: &Facts) -> Option<Fault> {
+fn fault(it: &PoolMachine, is_outage: bool, facts: &Facts) -> Option<Fault> {
     let (member, timeout) = (&it.member, facts.timing.node_startup_timeout);
     // While no operator ran, no certificate was approved and no Node was linked.
     let is_overdue = |since: Timestamp| after(since.max(facts.started), timeout) <= facts.now;
@@ -84,12 +88,11 @@ fn fault(it: &PoolMachine, facts: &Facts) -> Option<Fault> {
             .is_none_or(|changed| changed <= after(joined, facts.timing.node_grace));
         let is_idle = (facts.workload.ready())
             .is_some_and(|all| all.is_empty(it.node_name().unwrap_or_default()));
-        let is_useless = is_idle && (node::is_ready(node) || was_never_ready);
-        let lacks = it
-            .lacks
-            .clone()
-            .filter(|_| is_recent && is_overdue(joined) && is_useless);
-        return lacks.map(Fault::Useless);
+        let lacks = (it.lacks.clone()).filter(|_| is_recent && is_overdue(joined))?;
+        return match (is_idle, node::is_ready(node)) {
+            (true, is_ready) => (is_ready || was_never_ready).then_some(Fault::Useless(lacks)),
+            (false, is_ready) => is_ready.then_some(Fault::Lacking(lacks)),
+        };
     }
     if member.machine.node_name().is_some() || it.node.is_some() {
         return None;
@@ -105,7 +108,13 @@ fn fault(it: &PoolMachine, facts: &Facts) -> Option<Fault> {
     }
     let is_late = match server {
         Some(up) if up.is_true() => is_overdue(up.last_transition_time),
-        _ => says(&Reason::BootOverdue.name()) && is_overdue(member.created()),
+        _ => {
+            // During an outage, every Machine waits for what no offering is to blame for.
+            let is_blocked =
+                [Reason::WaitingForInput, Reason::NameTaken].map(|it| says(&it.name()));
+            (says(&Reason::BootOverdue.name()) || is_blocked.contains(&true) && !is_outage)
+                && is_overdue(member.created())
+        }
     };
     let obstacle = member
         .own_obstacle()
@@ -195,6 +204,7 @@ fn forgive(set: &mut Set, facts: &Facts) {
         let is_of_use = |it: &PoolMachine| {
             let node = it.node_name().unwrap_or_default();
             it.serves()
+                && it.lacks.is_none()
                 && it.member.joined_at() > Some(strikes.last)
                 && facts
                     .workload

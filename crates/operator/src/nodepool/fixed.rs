@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 
+use api::node_pool::ConsolidationPolicy;
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -60,7 +61,12 @@ pub(super) fn rebalance(pool: &mut Pool, quotas: &mut Quotas, workload: &Workloa
         && pool.ready() == wanted
         && pool.machines().count() == wanted
         && !pool.sets.iter().any(|it| has_turn(&it.wanted));
-    if !is_at_rest || pool.outage.is_some() || pool.budget() == 0 {
+    let policy = pool.object.spec.disruption.consolidation_policy;
+    if policy == ConsolidationPolicy::Never
+        || !is_at_rest
+        || pool.outage.is_some()
+        || pool.budget() == 0
+    {
         return;
     }
     let Ok(index) = best_set(pool, quotas, now) else {
@@ -142,7 +148,7 @@ fn first_to_go(pool: &Pool, workload: Option<&Workload>) -> Option<(usize, Optio
     let ranked = pool.sets.iter().enumerate().flat_map(|(index, set)| {
         let place = (pool.has_dropped(set), in_zone(pool, set));
         let uncreated = (set.uncreated() > 0).then_some((
-            (true, false, place, true, Reverse(0), Timestamp::MAX),
+            (false, true, false, place, true, Reverse(0), Timestamp::MAX),
             (index, None),
         ));
         let staying = set.machines.iter().enumerate().filter(|(_, it)| it.stays());
@@ -151,6 +157,7 @@ fn first_to_go(pool: &Pool, workload: Option<&Workload>) -> Option<(usize, Optio
                 .zip(it.node_name())
                 .map(|(all, node)| all.movable_on(node).count());
             let rank = (
+                it.member.is_marked_to_go(),
                 may_move(it, workload),
                 it.stage == Stage::Unready,
                 place,

@@ -1,7 +1,7 @@
 //! Gathers pending pods into batches, adds the Machines that the planner chose, and tells each pod
 //! what is done for it. No I/O.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use cloud::{Event, after};
@@ -10,19 +10,19 @@ use jiff::Timestamp;
 use planner::{Growth, OfferingId, PodId, Purpose, Target};
 
 use super::decide::{Facts, Notice};
-use super::faults::strike;
 use super::model::name_of;
 use super::pool::{Pool, Set};
 use super::stage::{PoolMachine, Stage};
 use super::workload::{Pod, Workload};
 use crate::runtime::Key;
 
+const DID_NOT_FIT: &str = "DidNotFit";
 /// More would hold up the Events of Machines. The rest follow in later passes.
 const MOST_EVENTS: usize = 200;
 /// The API server keeps an Event for an hour.
 const REPEAT_AFTER: Duration = Duration::from_mins(30);
 
-/// What is remembered about pending pods. Losing it repeats an Event, and no more.
+/// What is remembered about pending pods. Losing it repeats an Event, or a server that was of no use.
 #[derive(Default)]
 pub(super) struct Pending {
     /// Pods that became unschedulable up to this time have had their batch.
@@ -38,7 +38,9 @@ enum Answer {
     /// A ready Node has room for it, so the scheduler is expected to place it.
     Fits,
     /// The scheduler has not, so it knows something that we do not.
-    Stuck,
+    Stuck(String),
+    /// It gets no server for a time.
+    GivenUp,
     Refused(&'static str),
 }
 
@@ -60,59 +62,33 @@ impl Pending {
         (end > facts.now).then_some(end)
     }
 
-    pub(super) fn is_stuck(&self, pod: &Pod) -> bool {
-        matches!(self.answers.get(&pod.uid), Some((Answer::Stuck, _)))
+    /// Whether the pod is left out of plans, since a server has not helped it.
+    pub(super) fn is_given_up(&self, pod: &Pod) -> bool {
+        matches!(self.answers.get(&pod.uid), Some((Answer::GivenUp, _)))
     }
 
-    /// Counts a Machine against its offering if it came for a pod, stays empty, and the same flavor
-    /// is planned for that pod again. Tells whether there was one, which makes the plan void.
-    pub(super) fn strike_misfits(
-        &mut self,
-        pools: &mut [Pool],
-        growth: &Growth,
-        facts: &Facts,
-        workload: &Workload,
-    ) -> bool {
-        let awaited: HashSet<_> = (growth.placements.values())
-            .filter_map(|it| match it {
-                Target::Node(name) => Some(name.as_str()),
-                Target::Planned(_) => None,
-            })
-            .collect();
-        let mut misfits = HashMap::new();
-        for pod in workload.pending() {
-            if let Some((Answer::Machine(node), _)) = self.answers.get(&pod.uid)
-                && let Some(Target::Planned(index)) = growth.placements.get(&pod.model.id)
-                && let Some(again) = growth.nodes.get(*index)
-                && workload.is_empty(node)
-                && !awaited.contains(node.as_str())
-            {
-                misfits.insert(node.as_str(), (&pod.model.id, &again.offering));
-            }
+    /// The Machine that the pod was told of, under the planner's name for it.
+    pub(super) fn machine_for(&self, pod: &Pod) -> Option<&str> {
+        match self.answers.get(&pod.uid)? {
+            (Answer::Machine(name), _) => Some(name),
+            _ => None,
         }
-        let mut found = false;
-        for set in pools.iter_mut().flat_map(|it| &mut it.sets) {
-            let cause = |(index, machine): (usize, &PoolMachine)| {
-                let (pod, again) = misfits.get(name_of(machine))?;
-                (machine.serves() && again.pool == set.id.pool && again.flavor == set.id.flavor)
-                    .then(|| {
-                        (
-                            index,
-                            format!("pod {pod}, which it was made for, does not fit its Node"),
-                        )
-                    })
-            };
-            for (index, cause) in set
-                .machines
-                .iter()
-                .enumerate()
-                .filter_map(cause)
-                .collect_vec()
-            {
-                found |= strike(set, index, &cause, facts);
-            }
+    }
+
+    /// The Node that has had room for the pod, and that the scheduler has not used.
+    pub(super) fn unused_node(&self, pod: &Pod) -> Option<&str> {
+        match self.answers.get(&pod.uid)? {
+            (Answer::Stuck(name), _) => Some(name),
+            _ => None,
         }
-        found
+    }
+
+    pub(super) fn give_up(&mut self, pod: &Pod, why: &str, facts: &Facts) -> Notice {
+        (self.answers).insert(pod.uid.clone(), (Answer::GivenUp, facts.now));
+        let until = after(facts.now, facts.timing.broken_ttl);
+        let message =
+            format!("No Machine is coming until {until:.0}: {why}; see the scheduler's Events");
+        Notice::about(&pod.stub(), Event::warning(DID_NOT_FIT, message))
     }
 
     /// Tells each pod once, and again only if the answer changes. Returns whether some had to wait.
@@ -130,7 +106,9 @@ impl Pending {
             .collect();
         let (mut before, mut told) = (std::mem::take(&mut self.answers), 0);
         for pod in workload.pending() {
-            let earlier = before.remove(&pod.uid);
+            let earlier = before.remove(&pod.uid).filter(|(answer, since)| {
+                *answer != Answer::GivenUp || facts.now < after(*since, facts.timing.broken_ttl)
+            });
             let news = news(&pod.model.id, earlier.as_ref(), growth, &machines, facts);
             told += usize::from(news.as_ref().is_some_and(|(_, event)| event.is_some()));
             let answer = match news {
@@ -190,17 +168,18 @@ fn news(
         .binary_search_by(|it| it.metadata.name.as_ref().cmp(&Some(node)));
     match said {
         _ if exists.is_err() => None,
-        Some(Answer::Fits) if has_lasted(facts.timing.node_grace) => {
+        Some(Answer::Fits) if !has_lasted(facts.timing.node_grace) => None,
+        Some(Answer::Stuck(_)) if !has_lasted(REPEAT_AFTER) => None,
+        Some(Answer::Fits | Answer::Stuck(_)) => {
             let message = format!(
                 "No Machine is coming: as far as a NodePool can tell the pod fits on Node {node}, \
                  so another would not help; see the scheduler's Events"
             );
             Some((
-                Answer::Stuck,
+                Answer::Stuck(node.clone()),
                 Some(Event::warning("FitsExistingNode", message)),
             ))
         }
-        Some(Answer::Fits | Answer::Stuck) => None,
         _ => Some((Answer::Fits, None)),
     }
 }
@@ -251,9 +230,14 @@ pub(super) fn add(pools: &mut [Pool], id: &OfferingId, count: usize, why: &str) 
 }
 
 /// How many pending pods have room coming, and how many were refused for each reason.
-pub(super) fn outcomes(growth: &Growth, workload: &Workload) -> BTreeMap<&'static str, usize> {
+pub(super) fn outcomes(
+    growth: &Growth,
+    pending: &Pending,
+    workload: &Workload,
+) -> BTreeMap<&'static str, usize> {
     let outcome = |pod: &Pod| match growth.refusals.get(&pod.model.id) {
         Some(refusal) => Some(refusal.reason()),
+        None if pending.is_given_up(pod) => Some(DID_NOT_FIT),
         None => growth
             .placements
             .contains_key(&pod.model.id)

@@ -10,10 +10,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use super::decide::SetChange;
 use crate::runtime::{Key, Metrics};
 
-const OUTCOMES: [&str; 6] = [
+const OUTCOMES: [&str; 7] = [
     "Placed",
     "NotModelled",
     "NothingFits",
+    "DidNotFit",
     "OfferingUnavailable",
     "LimitReached",
     "QuotaExceeded",

@@ -16,6 +16,7 @@ use super::catalog::Offering;
 use super::pool::{Pool, Set};
 use super::quota::Quotas;
 use super::record::ReportedNode;
+use super::replace;
 use super::stage::{PoolMachine, Stage};
 use super::workload::Workload;
 use crate::capacity;
@@ -265,5 +266,7 @@ fn add_nodes(
         }
     }
     let name = set.wanted.name_any();
-    nodes.extend((0..set.uncreated()).filter_map(|it| coming(&format!("{name}/{it}"))));
+    nodes.extend(
+        (replace::held(set)..set.uncreated()).filter_map(|it| coming(&format!("{name}/{it}"))),
+    );
 }

@@ -15,7 +15,9 @@ use super::decide::{Facts, Notice};
 use super::policy::Policy;
 use super::pool::{Pool, Set};
 use super::record::Record;
-use super::sets::{asks_for_adoption, claim, follow, is_controlled_by, offering_to_adopt};
+use super::sets::{
+    asks_for_adoption, claim, follow, is_controlled_by, offering_to_adopt, template_fingerprint,
+};
 use super::stage::{PoolMachine, Stage, Startup};
 use super::validate::{cloud_of, validate};
 use crate::fleet::{self, Member};
@@ -105,8 +107,10 @@ impl<'a> Observer<'a> {
         if !is_own && !asks_for_adoption(stored, pool) {
             return None;
         }
-        // One with a record was the pool's before, and may have lost its owner in a restore.
-        let offering = match Record::of(stored) {
+        // One with a record of this template was the pool's, and may have lost its owner in a restore.
+        let is_known =
+            |it: &Record| is_own || it.template == template_fingerprint(pool, it.zone.as_deref());
+        let offering = match Record::of(stored).filter(is_known) {
             Some(_) => catalog.offering_of(stored),
             None => {
                 let (provider, ..) = cloud_of(pool, &self.facts.providers).ok()?;

@@ -237,6 +237,7 @@ impl Set {
         let is_withdrawn = self.replicas < self.asked && self.under_way() > 0;
         self.record.lowered_from = is_withdrawn.then_some(self.asked);
         self.wanted.spec.replicas = Some(i32::try_from(self.replicas).unwrap_or(i32::MAX));
+        self.record.surge = Some(self.surge).filter(|it| *it > 0);
         self.record.put_on(&mut self.wanted);
     }
 

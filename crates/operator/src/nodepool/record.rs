@@ -28,6 +28,9 @@ pub(super) struct Record {
     /// The `replicas` that the set's controller may still be making Machines for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) lowered_from: Option<usize>,
+    /// The surge that the set's rollout may still be acting on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) surge: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) bar: Option<Bar>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,7 +94,7 @@ impl Record {
 #[test]
 fn a_stored_record_is_read_whole() {
     let stored = serde_json::json!({
-        "flavor": "m1.small", "zone": "az1", "template": 7, "loweredFrom": 3,
+        "flavor": "m1.small", "zone": "az1", "template": 7, "loweredFrom": 3, "surge": 1,
         "size": {"cpu": 1, "gpu": 0, "memory MiB": 2048, "nodes": 1},
         "bar": {"lacks": "Host", "count": 2, "until": "2027-01-01T00:06:00Z"},
         "strikes": {

@@ -23,6 +23,12 @@ pub(super) fn allow(pool: &mut Pool) {
     }
 }
 
+/// How many of the Machines that the set lacks are not coming for now.
+pub(super) fn held(set: &Set) -> usize {
+    let is_bounded = matches!(set.wanted.replacement_surge(), Ok(Some(_)));
+    if is_bounded { waiting(set) } else { 0 }
+}
+
 /// How many Machines the set may not make until others have gone.
 fn waiting(set: &Set) -> usize {
     let surge = set.wanted.replacement_surge().ok().flatten().unwrap_or(0);

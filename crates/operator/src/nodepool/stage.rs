@@ -119,7 +119,7 @@ impl PoolMachine {
     }
 }
 
-pub(super) fn is_marked(machine: &Machine) -> bool {
+pub(crate) fn is_marked(machine: &Machine) -> bool {
     let mark = machine.annotations().get(MARK_ANNOTATION);
     mark.is_some_and(|it| it.starts_with(MARK_PREFIX))
 }

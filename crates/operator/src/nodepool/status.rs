@@ -38,7 +38,7 @@ pub(super) fn of(pool: &Pool, quotas: &Quotas, facts: &Facts) -> NodePoolStatus 
         Some(ready(pool, &facts.workload)),
         Some(nodes_ready(pool)),
         Some(offerings_available(pool, &status.offerings)),
-        update::condition(pool),
+        update::condition(pool, now),
     ];
     for condition in conditions.into_iter().flatten() {
         set(&mut status, condition, now);

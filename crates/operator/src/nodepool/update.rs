@@ -8,11 +8,13 @@ use api::names::{
 };
 use api::{Condition, MachineSet, NodePool, Severity};
 use itertools::Itertools;
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::policy::REBUILD;
 use super::pool::{Pool, Set, lacking, times_within};
 use super::sets::template_fingerprint;
+use super::stage::PoolMachine;
 use crate::fleet::annotate;
 use crate::rollout::{self, NEEDS_REPLACEMENT};
 
@@ -59,7 +61,7 @@ fn set_turn(set: &mut MachineSet, turn: Option<Turn>) {
     );
 }
 
-pub(super) fn give_turn(pool: &mut Pool) {
+pub(super) fn give_turn(pool: &mut Pool, now: Timestamp) {
     let size = pool
         .object
         .spec
@@ -77,6 +79,7 @@ pub(super) fn give_turn(pool: &mut Pool) {
     };
     let room = pool.room(|it| it.replicas);
     for set in &mut pool.sets {
+        set.surge = surge_in_force(set);
         set_turn(&mut set.wanted, None);
         // Limits that leave no room for a candidate need not hold up what is edited in place.
         if whole.unavailable == 0 && lacking(&room, &set.record.size).is_some() {
@@ -94,7 +97,7 @@ pub(super) fn give_turn(pool: &mut Pool) {
         .sets
         .iter()
         .enumerate()
-        .filter(|(_, it)| wants_turn(it));
+        .filter(|(_, it)| wants_turn(it) && window_opens_at(it, now).is_none());
     let next = waiting
         .sorted_by_key(|(_, it)| (!had_turn(it), !it.machines.iter().any(|it| it.is_candidate)))
         .find_map(|(index, set)| Some((index, share(pool, set, whole)?)));
@@ -102,8 +105,33 @@ pub(super) fn give_turn(pool: &mut Pool) {
         && let Some(set) = pool.sets.get_mut(index)
     {
         set_turn(&mut set.wanted, Some(turn));
-        set.surge = if is_in_place_only(set) { 0 } else { turn.surge };
+        // Only a number that was asked for lets a replacement delete first.
+        if strategy(&pool.object) == REBUILD && pool.object.spec.update.max_unavailable.is_none() {
+            annotate(&mut set.wanted, ROLLOUT_MAX_UNAVAILABLE_ANNOTATION, None);
+        }
+        if !is_in_place_only(set) {
+            set.surge = set.surge.max(turn.surge);
+        }
     }
+}
+
+/// The rollout may act on an earlier surge until it has seen the present one.
+fn surge_in_force(set: &Set) -> usize {
+    let earlier = set.record.surge.unwrap_or(0);
+    match (set.stored.as_deref()).filter(|it| rollout::current_condition(it).is_some()) {
+        Some(stored) => {
+            let written = stored.annotations().get(ROLLOUT_MAX_SURGE_ANNOTATION);
+            earlier.min(written.and_then(|it| it.parse().ok()).unwrap_or(0))
+        }
+        None => earlier,
+    }
+}
+
+/// For a set that has nothing under way, and a closed window. A turn would take room from pods.
+fn window_opens_at(set: &Set, now: Timestamp) -> Option<Timestamp> {
+    let is_under_way = |it: &PoolMachine| it.is_candidate || it.is_in_rebuild;
+    let is_idle = !set.machines.iter().any(is_under_way) && set.unavailable() == 0;
+    rollout::window_opens_at(&set.wanted, now).filter(|_| is_idle || !had_turn(set))
 }
 
 fn had_turn(set: &Set) -> bool {
@@ -149,7 +177,7 @@ fn share(pool: &Pool, set: &Set, whole: Turn) -> Option<Turn> {
 }
 
 /// `None` while a set's rollout has yet to look at its latest change.
-pub(super) fn condition(pool: &Pool) -> Option<Condition> {
+pub(super) fn condition(pool: &Pool, now: Timestamp) -> Option<Condition> {
     let no = |severity, reason: &str, message: String| {
         Some(Condition::no(UP_TO_DATE, severity, reason, message))
     };
@@ -219,6 +247,11 @@ pub(super) fn condition(pool: &Pool) -> Option<Condition> {
             }
             Some(Condition::clone(said).with_message(message))
         }
+        Some((set, _)) if let Some(time) = rollout::window_opens_at(set, now) => no(
+            Severity::Info,
+            "WaitingForWindow",
+            format!("The window opens at {time}"),
+        ),
         Some(_) => {
             let message = format!(
                 "{} of the pool's sets wait for their turn, which needs room within the limits \

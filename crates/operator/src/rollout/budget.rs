@@ -96,6 +96,6 @@ impl Budget {
 }
 
 /// It has never had a Node, or a rebuild has left it without one.
-fn costs_nothing(old: &Member) -> bool {
+pub(super) fn costs_nothing(old: &Member) -> bool {
     old.machine.node_name().is_none() || is_spent(old)
 }

@@ -193,10 +193,7 @@ pub(super) fn decide<'a>(facts: &Facts<'a, '_>) -> Plan<'a> {
         (None, true) => facts.preflight.clone(),
         (None, false) => Verdict::Passed,
     };
-    // `MAX` stands for a window that does not open again.
-    let opens_at = (settings.window.as_ref())
-        .map(|it| it.opens_at(facts.now).unwrap_or(Timestamp::MAX))
-        .filter(|time| *time > facts.now);
+    let opens_at = settings::window_opens_at(set, facts.now);
     let is_open = opens_at.is_none();
     rebuilding::review(&groups, &verdict, is_open, &mut plan);
     if verdict == Verdict::Passed && !settings.is_paused {

@@ -48,6 +48,7 @@ pub(crate) use self::hooks::holder;
 use self::local_state::LocalState;
 pub use self::progress::NEEDS_REPLACEMENT;
 use self::settings::Strategy;
+pub(crate) use self::settings::window_opens_at;
 pub use self::settings::{is_enabled, is_paused, validate};
 use crate::fleet::{self, Member, breaker, candidate};
 use crate::image;

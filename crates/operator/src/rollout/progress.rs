@@ -8,6 +8,7 @@ use api::{Condition, Severity};
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::budget::costs_nothing;
 use super::change::Method;
 use super::decide::{Plan, Update};
 use super::groups::{Groups, is_being_rebuilt};
@@ -249,6 +250,13 @@ fn advice(groups: &Groups<'_, '_>, plan: &Plan<'_>, breaker: &Breaker) -> Option
         let name = member.name();
         return Some(format!(
             "Machine {name} has not proved itself: correct or revert the template, or delete it"
+        ));
+    }
+    let mut replaced = groups.to_update(Method::Replace);
+    if !has_surge && !groups.settings.may_delete_first && !replaced.all(costs_nothing) {
+        return Some(format!(
+            "There is no surge for the Machines that cannot be rebuilt. Allow one, or set \
+             {ROLLOUT_MAX_UNAVAILABLE_ANNOTATION} to have each deleted before its successor is created"
         ));
     }
     // While another Machine comes or goes, that may make room.

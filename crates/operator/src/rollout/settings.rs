@@ -69,7 +69,6 @@ pub(super) struct Settings {
     /// `Rebuild` has a `max_unavailable` by default, which is not for replacements.
     pub(super) may_delete_first: bool,
     pub(super) is_paused: bool,
-    pub(super) window: Option<Window>,
     max_age: Option<Duration>,
 }
 
@@ -90,6 +89,7 @@ impl Settings {
             ));
         }
         crate::image::Updates::of(set)?;
+        text(set, WINDOW).map(window).transpose()?;
         if surge.is_zero() && unavailable.is_zero() {
             return Err(format!(
                 "annotation {MAX_SURGE} must be above zero, unless {MAX_UNAVAILABLE} is"
@@ -101,9 +101,8 @@ impl Settings {
             strategy,
             max_surge,
             max_unavailable: max_unavailable.max((max_surge == 0 || rebuilds).into()),
-            may_delete_first: !rebuilds || max_surge == 0 || text(set, MAX_UNAVAILABLE).is_some(),
+            may_delete_first: !rebuilds || text(set, MAX_UNAVAILABLE).is_some(),
             is_paused: is_paused(set),
-            window: text(set, WINDOW).map(window).transpose()?,
             max_age: text(set, MAX_AGE).map(max_age).transpose()?,
         })
     }
@@ -131,6 +130,12 @@ impl Settings {
 
 pub fn is_enabled(set: &MachineSet) -> bool {
     set.annotations().contains_key(ROLLOUT)
+}
+
+/// `None` while the window is open, or there is none. `MAX` stands for one that does not open again.
+pub(crate) fn window_opens_at(set: &MachineSet, now: Timestamp) -> Option<Timestamp> {
+    let window = window(text(set, WINDOW)?).ok()?;
+    Some(window.opens_at(now).unwrap_or(Timestamp::MAX)).filter(|time| *time > now)
 }
 
 /// Whoever misspells the value still wants a pause.

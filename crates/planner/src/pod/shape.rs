@@ -5,8 +5,12 @@ use k8s_openapi::api::core::v1 as core;
 use super::requests::{self, is_sidecar};
 use super::terms::{PodTerm, Spread};
 use crate::node::Toleration;
+use crate::resources::{CPU, MEMORY};
 use crate::selector::{NodeTerm, Selector};
 use crate::{Headroom, Labels, Node, Pool, Resources, Taint, Unmodelled};
+
+/// Each costs memory for every Node, and anybody can write a pod.
+const MOST_TERMS: usize = 32;
 
 /// The replicas of a workload have the same shape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -62,7 +66,7 @@ impl Shape {
             Ok(requests) => (requests, None),
             Err(error) => (Resources::default(), Some(Unmodelled::Quantity(error))),
         };
-        Self {
+        let shape = Self {
             requests,
             priority: spec.priority.unwrap_or(0),
             node_selector: Selector::of_labels(spec.node_selector.as_ref()),
@@ -89,6 +93,16 @@ impl Shape {
             })),
             spreads: spreads.filter_map(|it| Spread::new(it, labels)).collect(),
             unmodelled: bad_quantity.or_else(|| unmodelled(spec)),
+        };
+        let terms = shape.affinity.len() + shape.anti_affinity.len() + shape.spreads.len();
+        if terms.max(shape.requests.iter().count()) <= MOST_TERMS {
+            return shape;
+        }
+        let keep = |kept: Resources, name| kept.with(name, shape.requests.get(name));
+        Self {
+            requests: [CPU, MEMORY].into_iter().fold(Resources::default(), keep),
+            unmodelled: Some(Unmodelled::TooLarge(MOST_TERMS)),
+            ..Self::default()
         }
     }
 

@@ -17,11 +17,16 @@ use crate::{
 
 /// No real Node has this name, so no selector names it.
 const NEW_NODE: &str = "(new)";
+/// Beyond so many dimensions, the resources that no Node has share one, under this name.
+const MOST_DIMENSIONS: usize = 32;
+const UNKNOWN_RESOURCE: &str = "a resource that no Node has";
 
 pub(crate) struct Problem<'a> {
     pub(crate) pools: &'a [Pool],
     /// The resources that any pod requests. CPU, memory and the pod count come first.
     pub(crate) dimensions: Vec<&'a str>,
+    /// The resources that any Node or offering has.
+    offered: HashSet<&'a str>,
     pub(crate) classes: Vec<Class<'a>>,
     pub(crate) items: Vec<Item<'a>>,
     /// The cluster's Nodes but the departing ones, by name, and then a new Node of each offer.
@@ -88,8 +93,11 @@ pub(crate) struct Offer<'a> {
 
 impl<'a> Problem<'a> {
     pub(crate) fn new(cluster: &'a Cluster<'a>, pools: &'a [Pool]) -> Self {
+        let planned = pools.iter().flat_map(|it| &it.offerings).map(|it| &it.node);
+        let offered = (cluster.nodes.iter().chain(planned)).flat_map(|it| it.allocatable.iter());
         let mut problem = Self {
             pools,
+            offered: offered.map(|(name, _)| name).collect(),
             dimensions: vec![CPU, MEMORY, PODS],
             classes: Vec::new(),
             items: Vec::new(),
@@ -237,6 +245,8 @@ impl<'a> Problem<'a> {
             .filter(|&(name, amount)| amount > 0 && name != PODS)
             .chain([(PODS, 1)]);
         let requests = requests.map(|(name, amount)| {
+            let is_named = self.dimensions.len() < MOST_DIMENSIONS || self.offered.contains(name);
+            let name = if is_named { name } else { UNKNOWN_RESOURCE };
             let dimension = self
                 .dimensions
                 .iter()

@@ -1,6 +1,6 @@
 //! Which pods each affinity term and spread constraint counts, and over which Nodes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::problem::Site;
 use crate::node::HOSTNAME_LABEL;
@@ -50,10 +50,14 @@ pub(super) struct Links {
 type Classes<'a, 'b> = [Option<(&'a Pod, Identity<'b>)>];
 
 impl<'a> Rules<'a> {
-    pub(super) fn new(classes: &Classes<'a, '_>, sites: &[Site]) -> (Self, Vec<Links>) {
+    pub(super) fn new<'b>(classes: &Classes<'a, 'b>, sites: &'b [Site]) -> (Self, Vec<Links>) {
         let mut builder = Builder {
             rules: Self::default(),
             keys: vec![HOSTNAME_LABEL],
+            labels: (sites.iter().flat_map(|it| it.node.labels.keys()))
+                .map(String::as_str)
+                .chain([HOSTNAME_LABEL])
+                .collect(),
             links: classes.iter().map(|_| Links::default()).collect(),
             pods: classes
                 .iter()
@@ -80,6 +84,8 @@ impl<'a> Rules<'a> {
 struct Builder<'a, 'b> {
     rules: Rules<'a>,
     keys: Vec<&'a str>,
+    /// The keys that any Node has.
+    labels: HashSet<&'b str>,
     links: Vec<Links>,
     /// With the number of their class.
     pods: Vec<(usize, &'a Pod, Identity<'b>)>,
@@ -87,6 +93,8 @@ struct Builder<'a, 'b> {
 
 impl<'a> Builder<'a, '_> {
     fn key(&mut self, name: &'a str) -> KeyId {
+        // The keys that no Node has are all alike.
+        let name = if self.labels.contains(name) { name } else { "" };
         self.keys
             .iter()
             .position(|it| *it == name)

@@ -3,7 +3,7 @@ use api::node_pool::READY;
 
 use super::*;
 
-fn one_offering(spec: Value) -> World {
+pub(super) fn one_offering(spec: Value) -> World {
     let mut world = World::new(json!({"flavors": {"names": ["small"]}, "zones": [{"name": "a"}]}));
     world.edit(spec);
     world
@@ -106,18 +106,18 @@ fn the_time_to_join_starts_again_with_the_operator() {
 }
 
 #[test]
-fn nodes_that_do_not_take_their_pods_break_the_offering() {
-    let mut world = one_offering(json!({}));
-    world.guest =
-        Some(json!({"spec": {"taints": [{"key": "unforeseen", "effect": "NoSchedule"}]}}));
+fn a_machine_that_waits_for_what_its_zone_lacks_gives_way_to_another_zone() {
+    let mut world = World::new(json!({"flavors": {"names": ["small"]}}));
     world.add_pods(1, 1500);
-    world.run(5 * MINUTE);
-    assert_eq!(
-        (world.made, world.state("small", "a")),
-        (2, Some(OfferingState::Broken))
-    );
-    assert_eq!(world.told("OfferingBroken"), 1);
-    assert!(world.told("pod ns/p0, which it was made for, does not fit") > 0);
+    for _ in 0..40 * MINUTE / 5 {
+        world.step(5);
+        let is_in_a = |it: &&mut Member| it.machine.provider_spec().unwrap()["zone"] == "a";
+        for member in world.members.iter_mut().filter(is_in_a) {
+            *member = (member.clone()).unmet(INSTANCE_READY, "WaitingForInput", "no address");
+        }
+    }
+    assert_eq!((world.sizes().as_str(), world.pending()), ("1 small b", 0));
+    assert!(world.told("no address") > 0);
 }
 
 #[test]

@@ -186,3 +186,53 @@ fn an_update_is_counted_over_the_whole_pool() {
         );
     }
 }
+
+#[test]
+fn a_machine_that_a_user_has_marked_goes_first() {
+    let mut world = super::faults::one_offering(json!({"replicas": 3}));
+    world.run(MINUTE);
+    let mark = api::names::DELETE_MACHINE_ANNOTATIONS[0];
+    world.members[0] = world.members[0].clone().annotated(mark, "yes");
+    world.edit(json!({"replicas": 2}));
+    world.run(MINUTE);
+    assert_eq!(world.members.iter().map(Member::name).join(" "), "m2 m3");
+}
+
+#[test]
+fn nothing_moves_back_while_consolidation_is_off() {
+    let mut world = overflowed();
+    world.edit(json!({"disruption": {"consolidationPolicy": "Never"}}));
+    world.run(10 * MINUTE);
+    assert_eq!(world.sizes(), "4 small a");
+}
+
+/// A pool of one whose set claims the turn, after one pass.
+fn with_turn(update: Value) -> World {
+    let mut world = World::new(json!({"replicas": 1, "update": update, "limits": {"nodes": 2}}));
+    world.run(MINUTE);
+    (world.sets[0].annotations_mut()).remove(ROLLOUT_PAUSED_ANNOTATION);
+    world.pass();
+    world
+}
+
+#[test]
+fn a_surge_takes_room_from_its_window_until_the_rollout_has_seen_its_end() {
+    let servers =
+        |world: &World| world.pools[0].status.as_ref().unwrap().resources["nodes"].clone();
+    assert_eq!(servers(&with_turn(json!({"window": "0 9 1 1 * 1m"}))), "1");
+    let mut world = with_turn(json!({}));
+    world.edit(json!({"update": {"paused": true}, "replicas": 2}));
+    world.run(MINUTE);
+    assert_eq!((servers(&world).as_str(), world.made), ("2", 1));
+}
+
+#[test]
+fn a_rebuilds_default_lets_no_replacement_delete_first() {
+    for (update, expected) in [(json!(null), None), (json!(1), Some("1"))] {
+        let world = with_turn(json!({"strategy": "Rebuild", "maxUnavailable": update}));
+        let written = world.sets[0]
+            .annotations()
+            .get(ROLLOUT_MAX_UNAVAILABLE_ANNOTATION);
+        assert_eq!(written.map(String::as_str), expected);
+    }
+}

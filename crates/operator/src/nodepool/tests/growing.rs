@@ -281,3 +281,45 @@ fn a_set_of_another_owner_with_an_offerings_name_is_left_alone_and_named() {
     world.run(MINUTE);
     assert_eq!(world.pending(), 0);
 }
+
+#[test]
+fn a_replacement_that_the_limit_holds_back_is_promised_to_no_pod() {
+    for (limit, told) in [(1, "LimitReached"), (2, "Nominated")] {
+        let mut world = World::new(json!({"limits": {"nodes": limit}}));
+        world.add_pods(1, 1500);
+        world.run(MINUTE);
+        world.members[0] = world.members[0].clone().deleted(0);
+        world.set_state(0, planner::PodState::Unschedulable);
+        world.events.clear();
+        for _ in 0..3 {
+            world.wait(5);
+            world.pass();
+            world.scale_sets();
+        }
+        assert_eq!(
+            (world.told(told), world.replicas()),
+            (1, 1),
+            "{:?}",
+            world.events
+        );
+    }
+}
+
+#[test]
+fn a_pod_of_absurd_size_is_refused() {
+    let mut world = World::new(json!({}));
+    let requests = Value::from_iter((0..33).map(|it| (format!("example.com/r{it}"), 1)));
+    let container = json!({"name": "c", "resources": {"requests": requests}});
+    world.add_pod(100, json!({"spec": {"containers": [container]}}));
+    for it in 0..50 {
+        let requests = json!({format!("example.com/r{it}"): 1});
+        let container = json!({"name": "c", "resources": {"requests": requests}});
+        world.add_pod(100, json!({"spec": {"containers": [container]}}));
+    }
+    world.run(MINUTE);
+    assert_eq!(
+        (world.told("more than 32 kinds"), world.told("NothingFits")),
+        (1, 50)
+    );
+    assert!(world.told("that no Node has") > 0 && world.made == 0);
+}

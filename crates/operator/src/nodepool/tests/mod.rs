@@ -5,6 +5,7 @@ mod cluster;
 mod faults;
 mod fixed;
 mod growing;
+mod misfits;
 mod shrinking;
 mod specs;
 

@@ -234,6 +234,8 @@ fn in_place_only_edits_what_it_can_and_names_the_rest() {
 fn a_replacement_deletes_first_only_if_that_was_asked_for() {
     let machines = [old("a"), old("b"), old("c").deleted(1)];
     assert_eq!(planned(&rebuilds(2, ""), &machines), "Progressing");
+    let no_surge = rebuilds(2, "rollout-max-surge=0");
+    assert_eq!(planned(&no_surge, &machines[..2]), "Stalled");
     let asked = rebuilds(2, "rollout-max-unavailable=1");
     assert_eq!(planned(&asked, &machines), "Progressing break a");
 }
