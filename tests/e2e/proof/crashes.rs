@@ -13,7 +13,7 @@ use testbed::{Bed, Call, Object, Platform, Request, Rule, until};
 use super::life::{Life, Shape, portrait, portrait_at_rest};
 use super::rollout::Rollout;
 use super::step::{Stage, Step};
-use super::{PLATFORMS, edit, side_by_side, variable};
+use super::{PLATFORMS, edit, node_pool, side_by_side, variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mode {
@@ -52,6 +52,15 @@ impl Recording {
                 recording.get_or_init(|| Self {
                     life,
                     steps: Step::record(bed, Stage::Rollout, belongs),
+                    portrait: Vec::new(),
+                });
+                return;
+            }
+            if life.shape == Shape::Pooled {
+                node_pool::complete(bed, &node_pool::begin(bed).await).await;
+                recording.get_or_init(|| Self {
+                    life,
+                    steps: Step::record(bed, Stage::NodePool, node_pool::may_write),
                     portrait: Vec::new(),
                 });
                 return;
@@ -110,13 +119,8 @@ struct Point<'a> {
 
 impl Point<'_> {
     fn name(&self) -> String {
-        let Life { platform, shape } = self.recording.life;
-        format!(
-            "{platform:?}/{}/{}/{:?}",
-            shape.name(),
-            self.step,
-            self.mode
-        )
+        let life = self.recording.life.name();
+        format!("{life}/{}/{:?}", self.step, self.mode)
     }
 
     /// Returns whether the life came by the step.
@@ -144,6 +148,13 @@ impl Point<'_> {
             return rollout
                 .assert_outcome(bed, &set, self.mode == Mode::DeleteMachine)
                 .await;
+        }
+
+        if life.shape == Shape::Pooled {
+            let set = node_pool::begin(bed).await;
+            let (rule, stage) = (arm(Stage::NodePool), node_pool::complete(bed, &set));
+            self.disturbed(bed, &set, rule, stage).await;
+            return node_pool::assert_outcome(bed, self.mode == Mode::DeleteMachine).await;
         }
 
         let rule = arm(Stage::Create);
@@ -245,7 +256,10 @@ impl Point<'_> {
                 answered().await;
             }
             Mode::DeleteMachine => {
-                machine.delete().await;
+                match self.step.stage {
+                    Stage::NodePool => node_pool::delete_machines(bed).await,
+                    _ => machine.delete().await,
+                }
                 rule.lift();
             }
         }
@@ -269,7 +283,11 @@ impl Point<'_> {
 fn crash(lives: &[Life], default: &str) {
     let wanted =
         Regex::new(&variable("POINT").unwrap_or(default.into())).expect("POINT is a regex");
-    let recordings: Vec<_> = lives.iter().copied().map(Recording::of).collect();
+    // A pattern that begins with a life's name spares the recording of the others.
+    let is_named = |life: &&Life| wanted.as_str().starts_with(&life.name());
+    let has_name = !wanted.as_str().contains('|') && lives.iter().any(|life| is_named(&life));
+    let lives = lives.iter().filter(|life| !has_name || is_named(life));
+    let recordings: Vec<_> = lives.copied().map(Recording::of).collect();
     let points = recordings.iter().flat_map(Recording::points);
     let points: Vec<_> = points
         .filter(|point| wanted.is_match(&point.name()))
@@ -289,12 +307,7 @@ fn crash(lives: &[Life], default: &str) {
         }
     });
     for Recording { life, steps, .. } in &recordings {
-        println!(
-            "{:?}/{}: {} writes",
-            life.platform,
-            life.shape.name(),
-            steps.len()
-        );
+        println!("{}: {} writes", life.name(), steps.len());
         steps.iter().for_each(|step| println!("  {step}"));
     }
     println!(
@@ -333,7 +346,11 @@ fn sim_every_point() {
         shape: Shape::Rolled(rollout),
     });
     let lone = [Shape::Full, Shape::Rebooted, Shape::Edited].map(lives);
-    crash(&[lone.as_flattened(), &rolled].concat(), "");
+    let pooled = Life {
+        platform: Platform::OpenStack,
+        shape: Shape::Pooled,
+    };
+    crash(&[lone.as_flattened(), &rolled, &[pooled]].concat(), "");
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub(super) enum Shape {
     Edited,
     /// A set's only member, which a rollout replaces. Only the rollout's writes are disturbed.
     Rolled(Rollout),
+    /// One that a NodePool makes for a pod, and removes. Only the pool's writes are disturbed.
+    Pooled,
 }
 
 impl Shape {
@@ -42,6 +44,10 @@ pub(super) struct Life {
 }
 
 impl Life {
+    pub(super) fn name(self) -> String {
+        format!("{:?}/{}", self.platform, self.shape.name())
+    }
+
     pub(super) fn scenario(self) -> Scenario {
         super::scenario(self.platform).rbac("config/rbac/join-tokens.yaml")
     }

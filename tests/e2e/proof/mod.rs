@@ -5,6 +5,7 @@ mod crashes;
 mod edit;
 mod life;
 mod limits;
+mod node_pool;
 mod rollout;
 mod step;
 

@@ -18,6 +18,7 @@ pub(super) enum Stage {
     Edit,
     Repair,
     Rollout,
+    NodePool,
     Delete,
 }
 
@@ -114,6 +115,7 @@ fn form(write: &Request) -> String {
         let words = write.line.split('?').next().unwrap().split([' ', '/']);
         let words: Vec<_> = words
             .filter(|word| !word.is_empty() && !INCIDENTAL.is_match(word))
+            .chain(super::node_pool::purpose(write))
             .collect();
         words.join(":")
     })

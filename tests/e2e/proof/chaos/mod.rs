@@ -2,6 +2,7 @@
 
 mod events;
 mod invariants;
+mod pods;
 mod rebuilds;
 mod schedule;
 mod swaps;
@@ -11,7 +12,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use regex::Regex;
-use testbed::{Backup, Bed, Json, Kind, Object, Platform, Value, json, until};
+use testbed::{Backup, Bed, Json, Kind, Object, Platform, Rule, Scenario, Value, json, until};
 use tokio::time::sleep;
 
 use self::invariants::History;
@@ -24,6 +25,7 @@ const BAD: &str = "bad";
 
 struct Run<'a> {
     bed: &'a Bed,
+    /// Or a NodePool.
     set: Object,
     schedule: &'a Schedule,
     good_revision: Cell<Option<usize>>,
@@ -31,8 +33,36 @@ struct Run<'a> {
     backup: RefCell<Option<Backup>>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// Gives the set a health check.
+    async fn new(bed: &'a Bed, set: Object, schedule: &'a Schedule) -> Self {
+        let silent = json!({"type": "Ready", "status": "Unknown", "timeout": "1s"});
+        let check = bed.draft(Kind::HEALTH_CHECK, "check");
+        check
+            .with(json!({"spec": {"unhealthyConditions": [silent]}}))
+            .await;
+        Self {
+            bed,
+            set,
+            schedule,
+            good_revision: Cell::default(),
+            history: RefCell::default(),
+            backup: RefCell::default(),
+        }
+    }
+
     async fn play(&self) {
+        let lasting = self.play_events().await;
+        self.revert().await;
+        self.pause(false).await;
+        self.converge().await;
+        for (event, rules) in lasting {
+            self.end(event, rules).await;
+        }
+    }
+
+    /// Gives the faults that have yet to be ended.
+    async fn play_events(&self) -> Vec<(Event, Vec<Rule>)> {
         let (mut lasting, mut ending) = (Vec::new(), None::<(Event, _)>);
         for (position, &(event, pause)) in self.schedule.events.iter().enumerate() {
             // etcd takes longer than any fault may last.
@@ -58,12 +88,7 @@ impl Run<'_> {
         if let Some((event, rules)) = ending {
             self.end(event, rules).await;
         }
-        self.revert().await;
-        self.pause(false).await;
-        self.converge().await;
-        for (event, rules) in lasting {
-            self.end(event, rules).await;
-        }
+        lasting
     }
 
     fn machine(&self, machine: &Value) -> Object {
@@ -179,8 +204,7 @@ impl Run<'_> {
     }
 }
 
-fn play(seed: u64) {
-    let schedule = Schedule::of(seed);
+fn scenario_for(schedule: &Schedule) -> Scenario {
     if number("SEED").is_some() {
         println!("{schedule:#?}");
     }
@@ -192,7 +216,12 @@ fn play(seed: u64) {
     if schedule.has(|event| event == Event::RestoreEtcd) {
         scenario = scenario.private();
     }
-    scenario.run(async |bed| {
+    scenario
+}
+
+fn play(seed: u64) {
+    let schedule = Schedule::of(seed);
+    scenario_for(&schedule).run(async |bed| {
         if schedule.platform == Platform::OpenStack {
             let simulator = bed.openstack().simulator();
             simulator.configure(|options| options.unlisted_time = Duration::from_millis(200));
@@ -217,19 +246,8 @@ fn play(seed: u64) {
         } else {
             "RollingUpdate"
         };
-        let run = Run {
-            bed,
-            set: set.annotate("machinewright/rollout", strategy).await,
-            schedule: &schedule,
-            good_revision: Cell::default(),
-            history: RefCell::default(),
-            backup: RefCell::default(),
-        };
-        let silent = json!({"type": "Ready", "status": "Unknown", "timeout": "1s"});
-        let check = bed.draft(Kind::HEALTH_CHECK, "check");
-        check
-            .with(json!({"spec": {"unhealthyConditions": [silent]}}))
-            .await;
+        let set = set.annotate("machinewright/rollout", strategy).await;
+        let run = Run::new(bed, set, &schedule).await;
         run.play().await;
 
         run.scale(0).await;
@@ -242,7 +260,7 @@ fn play(seed: u64) {
     });
 }
 
-fn play_all(seeds: Range<u64>) {
+fn play_all(seeds: Range<u64>, play: fn(u64)) {
     let seeds: Vec<_> = number("SEED")
         .map_or(seeds, |seed| seed..seed + 1)
         .collect();
@@ -256,12 +274,12 @@ fn play_all(seeds: Range<u64>) {
 
 #[test]
 fn sim_a_few_schedules() {
-    play_all(0..4);
+    play_all(0..4, play);
 }
 
 #[test]
 #[ignore = "takes minutes: make chaos"]
 fn sim_many_schedules() {
     let first = number("FIRST_SEED").unwrap_or(0);
-    play_all(first..first + number("SCHEDULES").unwrap_or(500));
+    play_all(first..first + number("SCHEDULES").unwrap_or(500), play);
 }

@@ -26,6 +26,8 @@ pub(super) struct Swaps {
     /// The Machines of a bad template.
     bad: Vec<String>,
     unjoined: HashSet<String>,
+    /// The Machines that their NodePool has marked to go.
+    removed: HashSet<String>,
 }
 
 impl Swaps {
@@ -61,6 +63,9 @@ impl Swaps {
             }
         }
         let mark = body.annotation("machine.openshift.io/delete-machine");
+        if mark.contains("NodePool") {
+            self.removed.insert(name.to_owned());
+        }
         if let Some(successor) = mark.strip_prefix("replaced by ") {
             let (old, successor) = (name.to_owned(), successor.to_owned());
             self.swaps.push(Swap { old, successor, at });
@@ -73,7 +78,7 @@ impl Swaps {
     }
 
     pub(super) fn has_marked(&self, name: &str) -> bool {
-        self.swaps.iter().any(|it| it.old == name)
+        self.removed.contains(name) || self.swaps.iter().any(|it| it.old == name)
     }
 
     /// `may_go` tells of the Machines that somebody else took.
