@@ -8,6 +8,8 @@ use clap::Parser;
 use testbed::{Bed, Json, Kind, Object, Platform, Scenario, Value, json, until};
 use tokio::sync::Mutex;
 
+const WORKLOAD: &str = "manifests/node-pool-workload.yaml";
+
 #[derive(Parser)]
 struct Arguments {
     /// The path of the machinewright binary
@@ -23,6 +25,7 @@ struct Arguments {
 struct Examples {
     machine: &'static str,
     set: &'static str,
+    node_pool: &'static str,
     /// A change to the provider spec that needs new servers.
     upgrade: Value,
 }
@@ -32,11 +35,13 @@ fn examples(cloud: Platform) -> Examples {
         Platform::OpenStack => Examples {
             machine: "manifests/machine.yaml",
             set: "manifests/machine-set.yaml",
+            node_pool: "manifests/node-pool.yaml",
             upgrade: json!({"image": "rhcos"}),
         },
         Platform::CloudStack => Examples {
             machine: "manifests/cloudstack-machine.yaml",
             set: "manifests/cloudstack-machine-set.yaml",
+            node_pool: "manifests/cloudstack-node-pool.yaml",
             upgrade: json!({"template": "flatcar"}),
         },
     }
@@ -45,14 +50,25 @@ fn examples(cloud: Platform) -> Examples {
 fn main() -> std::io::Result<()> {
     let arguments = Arguments::parse();
     let examples = examples(arguments.cloud);
-    let scenario = Scenario::new(arguments.binary.canonicalize()?)
+    let has_controllers = testbed::has_controllers();
+    let mut scenario = Scenario::new(arguments.binary.canonicalize()?)
         .on(arguments.cloud)
-        .flag("--full-list-interval", "2s");
+        .flag("--full-list-interval", "2s")
+        .flag("--consolidation-interval", "1s")
+        .flag("--disruption-delay", "1s");
+    if has_controllers {
+        scenario = scenario.with_controllers();
+    }
     println!("Starting etcd, kube-apiserver, a simulated cloud and machinewright");
     scenario.namespace("machinewright").run(async |bed| {
         bed.proxy.boot_time(Duration::from_secs(1));
         let story = async {
             let (machine, set) = show_fleet(bed, &examples).await;
+            if has_controllers {
+                show_node_pool(bed, &examples).await;
+            } else {
+                println!("\nSKIPPED: the NodePool, which needs kube-scheduler and kube-controller-manager in PATH.");
+            }
             if arguments.once {
                 clear_up(bed, &examples, &machine, &set).await;
             } else {
@@ -123,7 +139,45 @@ async fn show_fleet(bed: &Bed, examples: &Examples) -> (Object, Object) {
     (machine, set)
 }
 
-/// No garbage collector runs here, so the set is emptied before it is deleted.
+async fn show_node_pool(bed: &Bed, examples: &Examples) {
+    heading(bed, "A NodePool brings the servers that pending pods need").await;
+    let pool = apply(bed, examples.node_pool).await;
+    let disruption = json!({"consolidateAfter": "2s", "budget": "100%"});
+    let patch = json!({"spec": {"disruption": disruption}}).to_string();
+    kubectl(
+        bed,
+        &[
+            "patch",
+            "nodepool",
+            &pool.name,
+            "--type=merge",
+            "-p",
+            &patch,
+        ],
+    )
+    .await;
+    pool.runs(1).await;
+    let web = apply(bed, WORKLOAD).await;
+    kubectl(bed, &["scale", "deployment", &web.name, "--replicas=8"]).await;
+    web.until("has its pods", |it| it["status"]["readyReplicas"] == 8)
+        .await;
+    let own = format!("--selector=machinewright.io/nodepool={}", pool.name);
+    kubectl(bed, &["get", "machines", &own]).await;
+    let nominations = [
+        "--field-selector=reason=Nominated",
+        "-o=custom-columns=POD:involvedObject.name,EVENT:message",
+    ];
+    kubectl(bed, &[&["get", "events"], &nominations[..]].concat()).await;
+
+    heading(bed, "The pods go, and so do all servers but its minNodes").await;
+    kubectl(bed, &["scale", "deployment", &web.name, "--replicas=0"]).await;
+    pool.runs(1).await;
+    kubectl(bed, &["get", "nodepools"]).await;
+    kubectl(bed, &["delete", "-f", WORKLOAD, "-f", examples.node_pool]).await;
+    pool.runs(0).await;
+}
+
+/// A garbage collector may not be running, so the set is emptied before it is deleted.
 async fn clear_up(bed: &Bed, examples: &Examples, machine: &Object, set: &Object) {
     heading(bed, "Everything goes without a trace").await;
     kubectl(bed, &["scale", "machineset", &set.name, "--replicas=0"]).await;

@@ -63,7 +63,9 @@ pub use crate::cloud::{Cloud, Mark, Resource, Server, State};
 pub use crate::cloudstack::CloudStack;
 pub use crate::guests::{Guest, Guests};
 pub use crate::json::{Json, documents, merge};
-pub use crate::kubernetes::{Backup, Cluster, ControlPlane, Kind, Object, program};
+pub use crate::kubernetes::{
+    Backup, Cluster, ControlPlane, Kind, Object, has_controllers, program,
+};
 pub use crate::openstack::{OpenStack, ProjectAudit, Release, Session};
 pub use crate::operator::Operator;
 pub use crate::peer::Peer;

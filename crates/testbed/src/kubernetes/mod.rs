@@ -18,7 +18,7 @@ use tokio::sync::RwLock;
 
 pub use self::control_plane::{Backup, ControlPlane};
 pub use self::object::Object;
-pub use self::programs::program;
+pub use self::programs::{has_controllers, program};
 use crate::Json;
 
 /// An `apiVersion` and a `kind`.

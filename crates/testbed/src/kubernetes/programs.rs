@@ -16,28 +16,12 @@ const ENVTEST_RELEASES: &str =
 /// The path of `etcd`, `kubectl`, `kubeadm` or a `kube-*` server: from `KUBEBUILDER_ASSETS`,
 /// `PATH` or the cache, which is filled by a conda client or else from an envtest release.
 pub fn program(name: &str) -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| env::home_dir().map(|home| home.join(".cache")))
-        .expect("HOME or XDG_CACHE_HOME is set")
-        .join("machinewright");
-    let given = ["KUBEBUILDER_ASSETS", "PATH"]
-        .into_iter()
-        .filter_map(env::var_os)
-        .flat_map(|paths| env::split_paths(&paths).collect::<Vec<_>>());
-    let places: Vec<_> = given.chain([cache.join("bin")]).collect();
-    let find = || {
-        places
-            .iter()
-            .map(|dir| dir.join(name))
-            .find(|p| p.is_file())
-    };
-
-    let found = find().or_else(|| {
+    let found = find(name).or_else(|| {
+        let cache = cache();
         fs::create_dir_all(&cache).expect("a cache directory");
         let lock = File::create(cache.join("lock")).expect("a lock file");
         lock.lock().expect("a lock on the cache");
-        find().or_else(|| install(&cache).and_then(|()| find()))
+        find(name).or_else(|| install(&cache).and_then(|()| find(name)))
     });
     found.unwrap_or_else(|| {
         panic!(
@@ -46,6 +30,32 @@ pub fn program(name: &str) -> PathBuf {
             CONDA_PACKAGES.join(" ")
         )
     })
+}
+
+/// Whether the controller manager and the scheduler are there. An envtest release lacks them.
+pub fn has_controllers() -> bool {
+    program("kube-apiserver");
+    find("kube-controller-manager")
+        .and(find("kube-scheduler"))
+        .is_some()
+}
+
+fn cache() -> PathBuf {
+    env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| env::home_dir().map(|home| home.join(".cache")))
+        .expect("HOME or XDG_CACHE_HOME is set")
+        .join("machinewright")
+}
+
+fn find(name: &str) -> Option<PathBuf> {
+    ["KUBEBUILDER_ASSETS", "PATH"]
+        .into_iter()
+        .filter_map(env::var_os)
+        .flat_map(|paths| env::split_paths(&paths).collect::<Vec<_>>())
+        .chain([cache().join("bin")])
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
 }
 
 /// Links the programs into `cache/bin` last, so that an interrupted installation is never used.
