@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cloud::{Credentials, Error, Result};
+use api::NodePool;
+use cloud::{Credentials, Error, Provider, Providers, Result};
 use openstack::credentials::local;
 
 use crate::manifest;
@@ -44,6 +45,19 @@ impl LocalCredentials {
             Err(error) if error.has_code(local::NOT_FOUND) && !self.names_any() => Ok(None),
             found => found.map(Some),
         }
+    }
+
+    /// A pool's cloud, and what the Secret that its template names would hold.
+    pub(crate) fn for_pool<'a>(
+        &self,
+        pool: &NodePool,
+        providers: &'a Providers,
+    ) -> Result<(&'a dyn Provider, Credentials)> {
+        let template = pool.provider_spec().unwrap_or_default();
+        let provider = (providers.for_spec(template))
+            .ok_or_else(|| Error::invalid("the template names no cloud that is served"))?;
+        let entry = provider.credentials(template)?.entry;
+        Ok((&**provider, self.load(provider.kind(), &entry)?))
     }
 
     /// What a Secret would hold for a spec of this `kind` that names `entry`.

@@ -10,6 +10,7 @@ mod kube_flags;
 mod local_credentials;
 mod logging;
 mod manifest;
+mod offerings;
 mod output;
 mod signals;
 
@@ -29,6 +30,7 @@ Examples:
   machinewright init --os-cloud openstack > workers.yaml
   machinewright check -f workers.yaml
   machinewright diff -f workers.yaml
+  machinewright plan -f pool.yaml -f deployment.yaml
   machinewright status -n machinewright --watch
   machinewright console workers-x7k2p -n machinewright
   source <(machinewright completions bash)

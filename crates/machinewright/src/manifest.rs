@@ -150,10 +150,15 @@ impl Object {
         Ok(secret)
     }
 
-    /// Whether it is meant to be a `K`. Cluster API has kinds of the same names.
+    /// Whether it is meant to be a `K`. Other projects have kinds of the same names.
     pub(crate) fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
+        let others = [
+            "cluster.x-k8s.io/",
+            "karpenter.sh/",
+            "hypershift.openshift.io/",
+        ];
         self.kind().eq_ignore_ascii_case(&K::kind(&()))
-            && !self.api_version().starts_with("cluster.x-k8s.io/")
+            && !others.iter().any(|it| self.api_version().starts_with(it))
     }
 
     pub(crate) fn line(&self, path: &str) -> usize {

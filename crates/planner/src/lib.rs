@@ -35,7 +35,7 @@ pub use node::{Node, NodeState, Taint};
 pub use pod::{DaemonSet, Interner, Owner, Pod, PodId, PodState, Shape};
 pub use pool::{Amounts, Headroom, Offering, OfferingId, Pool, default_cost};
 pub use refusal::{Miss, Refusal, Shortage, Unmodelled};
-pub use resources::{BadQuantity, Resources};
+pub use resources::{BadQuantity, Resources, quantity};
 pub use selector::Labels;
 pub use shrink::{Allow, Candidate, Kept, Removal, Shrinkage, Swap, shrink};
 pub use storage::Storage;

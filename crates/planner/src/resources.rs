@@ -85,7 +85,7 @@ impl fmt::Display for Resources {
 }
 
 /// Writes an amount as a manifest would. Bytes are rounded down to MiB once there is one.
-pub(crate) fn quantity(name: &str, amount: u64) -> String {
+pub fn quantity(name: &str, amount: u64) -> String {
     let is_bytes = [MEMORY, "ephemeral-storage"].contains(&name) || name.starts_with("hugepages-");
     match amount {
         _ if name == CPU && amount.is_multiple_of(1000) => (amount / 1000).to_string(),

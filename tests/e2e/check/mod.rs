@@ -3,6 +3,7 @@
 mod corpus;
 mod offline;
 mod online;
+mod plan;
 mod render;
 
 use tempfile::TempDir;

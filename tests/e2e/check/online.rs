@@ -24,6 +24,7 @@ MachineSet/pool: 3 Machines, each with
     disks: volume pool-xxxxx-root
     flavor: m1.small (1 vCPU, 2048 MiB)
     image: rhcos
+    image ID: ID
     server group: g
     tags: cluster-api-provider-openstack, pools-demo
   server group g
@@ -38,12 +39,11 @@ MachineSet/pool: 3 Machines, each with
     network: public
 1 object checked: 0 errors, 0 warnings
 ";
-    assert_eq!(
-        desk.run(&["check", "-n", "pools", "-f", "-"], &manifest)
-            .await
-            .success(),
-        expected
-    );
+    let output = desk
+        .run(&["check", "-n", "pools", "-f", "-"], &manifest)
+        .await;
+    let id = regex::Regex::new("[0-9a-f-]{36}").unwrap();
+    assert_eq!(id.replace(&output.success(), "ID"), expected);
     let writes = cloud
         .requests()
         .into_iter()

@@ -1,5 +1,6 @@
 //! NodePools. The rules of their decisions are tested as tables, in `operator::nodepool`.
 
+mod commands;
 mod fixed;
 mod installation;
 mod pods;

@@ -8,6 +8,7 @@ mod diff;
 mod doctor;
 mod init;
 mod orphans;
+mod plan;
 mod render;
 mod rollout;
 pub(crate) mod run;
@@ -27,11 +28,13 @@ pub(crate) enum Command {
     Check(check::Args),
     /// Show what applying manifests would do to the live Machines. Changes nothing
     Diff(diff::Args),
+    /// Show which servers NodePools would make for a workload, and why. Changes nothing, and needs no cluster
+    Plan(plan::Args),
     /// Print the user data that a Machine would get, with a placeholder token
     Render(render::Args),
-    /// Show MachineSets and Machines as a tree, with the cause of every wait
+    /// Show NodePools, MachineSets and Machines as a tree, with the cause of every wait
     Status(status::Args),
-    /// Follow, pause, resume or restart the rollout of a MachineSet
+    /// Follow, pause, resume or restart the rollout of a MachineSet or a NodePool
     #[command(subcommand)]
     Rollout(rollout::Command),
     /// Print a Machine's console log, which may hold secrets
@@ -54,6 +57,7 @@ impl Command {
             Self::Doctor(args) => doctor::execute(&args).await,
             Self::Check(args) => check::execute(&args).await,
             Self::Diff(args) => Ok(diff::execute(&args).await),
+            Self::Plan(args) => plan::execute(&args).await,
             Self::Render(args) => render::execute(&args),
             Self::Rollout(command) => rollout::execute(command).await,
             Self::Status(args) => status::execute(args).await,

@@ -135,7 +135,11 @@ impl Readings {
     }
 }
 
-async fn read(context: &Context, pool: &NodePool, wake: &Wake) -> cloud::Result<Catalog> {
+pub(super) async fn read(
+    context: &Context,
+    pool: &NodePool,
+    wake: &Wake,
+) -> cloud::Result<Catalog> {
     let (provider, _, template) = cloud_of(pool, &context.providers)?;
     let location = credentials::locate(provider, template, &wake.key().namespace)?;
     let credentials = credentials::read(context, &location, wake).await?;

@@ -39,7 +39,7 @@ pub(super) fn pass_on(pool: &NodePool, set: &mut MachineSet) {
     annotate(set, ROLLOUT_WINDOW_ANNOTATION, update.window.clone());
     annotate(set, MAX_AGE_ANNOTATION, update.max_age.clone());
     annotate(set, IMAGE_UPDATES_ANNOTATION, update.image_updates.clone());
-    set_turn(set, None);
+    set_turn(pool, set, None);
 }
 
 /// What the set whose turn it is may do.
@@ -49,9 +49,12 @@ struct Turn {
     unavailable: usize,
 }
 
-fn set_turn(set: &mut MachineSet, turn: Option<Turn>) {
+fn set_turn(pool: &NodePool, set: &mut MachineSet, turn: Option<Turn>) {
     let [surge, unavailable] = [turn.map(|it| it.surge), turn.map(|it| it.unavailable)]
         .map(|count| count.map(|it| it.to_string()));
+    // Only a number that was asked for lets a replacement delete first.
+    let is_default = strategy(pool) == REBUILD && pool.spec.update.max_unavailable.is_none();
+    let unavailable = unavailable.filter(|_| !is_default);
     annotate(set, ROLLOUT_MAX_SURGE_ANNOTATION, surge);
     annotate(set, ROLLOUT_MAX_UNAVAILABLE_ANNOTATION, unavailable);
     annotate(
@@ -61,7 +64,8 @@ fn set_turn(set: &mut MachineSet, turn: Option<Turn>) {
     );
 }
 
-pub(super) fn give_turn(pool: &mut Pool, now: Timestamp) {
+/// What the whole pool may do at once.
+fn allowance(pool: &Pool) -> Turn {
     let size = pool
         .object
         .spec
@@ -69,18 +73,21 @@ pub(super) fn give_turn(pool: &mut Pool, now: Timestamp) {
         .map_or(pool.replicas(), |it| it as usize);
     let surge = pool.policy.max_surge.rounded_up(size.max(1));
     let needs_one = surge == 0 || strategy(&pool.object) == REBUILD;
-    let whole = Turn {
+    Turn {
         surge,
         unavailable: pool
             .policy
             .max_unavailable
             .rounded_down(size)
             .max(needs_one.into()),
-    };
-    let room = pool.room(|it| it.replicas);
+    }
+}
+
+pub(super) fn give_turn(pool: &mut Pool, now: Timestamp) {
+    let (whole, room) = (allowance(pool), pool.room(|it| it.replicas));
     for set in &mut pool.sets {
         set.surge = surge_in_force(set);
-        set_turn(&mut set.wanted, None);
+        set_turn(&pool.object, &mut set.wanted, None);
         // Limits that leave no room for a candidate need not hold up what is edited in place.
         if whole.unavailable == 0 && lacking(&room, &set.record.size).is_some() {
             annotate(
@@ -104,11 +111,7 @@ pub(super) fn give_turn(pool: &mut Pool, now: Timestamp) {
     if let Some((index, turn)) = next
         && let Some(set) = pool.sets.get_mut(index)
     {
-        set_turn(&mut set.wanted, Some(turn));
-        // Only a number that was asked for lets a replacement delete first.
-        if strategy(&pool.object) == REBUILD && pool.object.spec.update.max_unavailable.is_none() {
-            annotate(&mut set.wanted, ROLLOUT_MAX_UNAVAILABLE_ANNOTATION, None);
-        }
+        set_turn(&pool.object, &mut set.wanted, Some(turn));
         if !is_in_place_only(set) {
             set.surge = set.surge.max(turn.surge);
         }
@@ -132,6 +135,19 @@ fn window_opens_at(set: &Set, now: Timestamp) -> Option<Timestamp> {
     let is_under_way = |it: &PoolMachine| it.is_candidate || it.is_in_rebuild;
     let is_idle = !set.machines.iter().any(is_under_way) && set.unavailable() == 0;
     rollout::window_opens_at(&set.wanted, now).filter(|_| is_idle || !had_turn(set))
+}
+
+/// For a preview: each set as it will be when its turn comes.
+pub(super) fn give_every_turn(pool: &mut Pool, now: Timestamp) {
+    give_turn(pool, now);
+    // The turn that was just given will be over by then.
+    pool.sets.iter_mut().for_each(|it| it.surge = 0);
+    let whole = (!pool.object.spec.update.paused).then(|| allowance(pool));
+    let turn = |set| whole.map(|whole| share(pool, set, whole).unwrap_or(whole));
+    let turns = pool.sets.iter().map(turn).collect_vec();
+    for (set, turn) in pool.sets.iter_mut().zip(turns) {
+        set_turn(&pool.object, &mut set.wanted, turn);
+    }
 }
 
 fn had_turn(set: &Set) -> bool {

@@ -3,6 +3,7 @@
 //! It asks the same providers as the controller, and changes nothing.
 
 mod offline;
+mod pools;
 mod report;
 mod rules;
 
@@ -47,12 +48,18 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
         report.add(
             Severity::Error,
             Place::default(),
-            "found no Machine, MachineSet or MachineHealthCheck to check",
+            "found no Machine, MachineSet, NodePool or MachineHealthCheck to check",
         );
     }
     if !args.offline {
         for demand in &contents.demands {
-            ask_cloud(demand, &args.credentials, &contents.vips, &mut report).await;
+            let (local, vips) = (&args.credentials, &contents.vips);
+            match &demand.pool {
+                Some(pool) => {
+                    pools::ask_cloud(demand, pool, (&providers, local), vips, &mut report).await;
+                }
+                None => ask_cloud(demand, local, vips, &mut report).await,
+            }
         }
     }
 

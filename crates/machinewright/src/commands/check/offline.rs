@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet};
+use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NodePool};
 use bootstrap::Source;
 use cloud::{Identity, Problem, Provider, Providers, Validation, Vips};
 use itertools::Itertools;
@@ -50,7 +50,7 @@ impl Origin {
     }
 
     /// Decodes one of our kinds, and holds it to `rules`.
-    fn check<K>(&self, report: &mut Report, rules: fn(&K) -> Validation) -> Option<K>
+    fn check<K>(&self, report: &mut Report, rules: impl Fn(&K) -> Validation) -> Option<K>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Serialize,
     {
@@ -103,6 +103,8 @@ pub(super) struct Demand {
     pub(super) spec: Value,
     pub(super) identity: Identity,
     pub(super) count: u32,
+    /// The pool, if the spec is only an example of what it makes.
+    pub(super) pool: Option<NodePool>,
     spec_path: &'static str,
     machine: Machine,
 }
@@ -197,6 +199,8 @@ impl<'a> Contents<'a> {
                     report,
                 );
             }
+        } else if object.is::<NodePool>() {
+            self.add_pool(origin, report);
         } else if object.is::<MachineHealthCheck>() {
             origin.check(report, rules::health_check);
         } else if object.is::<Infrastructure>() {
@@ -217,6 +221,27 @@ impl<'a> Contents<'a> {
                 origin.place("kind"),
                 "must be Machine, MachineSet or MachineHealthCheck",
             );
+        }
+    }
+
+    fn add_pool(&mut self, origin: Origin, report: &mut Report) {
+        let errors = report.count(Severity::Error);
+        let Some(mut pool) = origin.check(report, |it| rules::node_pool(it, self.providers)) else {
+            return;
+        };
+        pool.metadata.namespace = Some(origin.object.key(self.namespace).namespace);
+        let sets = operator::nodepool::example_sets(&pool, self.providers);
+        if let Some(set) = sets.first()
+            && report.count(Severity::Error) == errors
+        {
+            let (machine, known) = (manifest::member(set, self.namespace), self.demands.len());
+            let count = pool.spec.replicas.or(pool.spec.limits.nodes).unwrap_or(0);
+            // What is wrong with the template has been reported.
+            let spec_path = "spec.template.spec.providerSpec.value";
+            self.demand(origin, spec_path, machine, count, &mut Report::default());
+            if let Some(demand) = self.demands.get_mut(known) {
+                demand.pool = Some(pool);
+            }
         }
     }
 
@@ -260,6 +285,7 @@ impl<'a> Contents<'a> {
                 spec,
                 identity,
                 count,
+                pool: None,
                 spec_path,
                 machine,
             });

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::manifest::Object;
+use crate::offerings::{self, OfferingRow};
 use crate::output::{counted, escaped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -66,10 +67,13 @@ struct Planned {
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct Report {
-    /// Machines, sets and health checks.
+    /// Machines, sets, pools and health checks.
     pub(super) checked: usize,
     problems: Vec<Finding>,
     plans: Vec<Planned>,
+    /// What the NodePools can buy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) offerings: Vec<OfferingRow>,
 }
 
 impl Report {
@@ -103,6 +107,9 @@ impl Report {
 
     pub(super) fn to_text(&self) -> String {
         let mut lines = Vec::new();
+        if !self.offerings.is_empty() {
+            lines.push(offerings::as_table(&self.offerings));
+        }
         let mut line = |text: String| lines.push(escaped(&text));
         for plan in &self.plans {
             line(format!(

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use api::{InvalidSet, Machine, MachineHealthCheck, MachineSet, MachineSpec, names};
-use cloud::{Problem, Validation};
+use api::{InvalidSet, Machine, MachineHealthCheck, MachineSet, MachineSpec, NodePool, names};
+use cloud::{Problem, Providers, Validation};
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt;
@@ -201,6 +201,37 @@ pub(super) fn machine_set(set: &MachineSet) -> Validation {
     rules.0
 }
 
+pub(super) fn node_pool(pool: &NodePool, providers: &Providers) -> Validation {
+    let (mut rules, template) = (Rules::default(), &pool.spec.template);
+    rules.name(&pool.metadata, 0);
+    rules.labels("metadata.labels", pool.labels());
+    rules.machine("spec.template.", &template.metadata.labels, &template.spec);
+    let image_updates = pool.spec.update.image_updates.as_deref();
+    rules.refuse_if(
+        image_updates.is_some_and(|it| !["NewMachinesOnly", "Replace"].contains(&it)),
+        "spec.update.imageUpdates",
+        "must be NewMachinesOnly or Replace",
+    );
+    let mut found = operator::nodepool::validate(pool, providers);
+    // Both know of some faults.
+    (rules.0.errors).retain(|own| found.errors.iter().all(|it| it.path != own.path));
+    found.errors.extend(rules.0.errors);
+    found
+}
+
+/// A NodePool's quantities may be written as whole numbers.
+fn is_quantity(path: &str) -> bool {
+    let parents = [
+        "limits",
+        "reserved",
+        "headroom.requests",
+        "flavors.cpu",
+        "flavors.memory",
+    ];
+    let is_below = |parent: &&str| path.starts_with(&format!("spec.{parent}."));
+    parents.iter().any(is_below) || path.contains("].resources.")
+}
+
 pub(super) fn health_check(check: &MachineHealthCheck) -> Validation {
     let mut rules = Rules::default();
     if let Err(error) = api::labels::selector(&check.spec.selector) {
@@ -230,6 +261,7 @@ pub(super) fn spelling(written: &Value, decoded: &Value, path: &str, found: &mut
     };
     match (written, decoded) {
         (Value::String(_), Value::Number(_) | Value::Bool(_)) => refused(path, "remove the quotes"),
+        (Value::Number(number), Value::String(_)) if number.is_u64() && is_quantity(path) => {}
         (Value::Number(_) | Value::Bool(_), Value::String(_)) => {
             refused(path, "put the value in quotes")
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, bail, ensure};
-use api::{Machine, MachineSet};
+use api::{Machine, MachineSet, NodePool};
 use k8s_openapi::api::core::v1::Secret;
 use operator::rollout::forecast;
 use operator::runtime::{Context, Key};
@@ -63,7 +63,7 @@ async fn compare(args: &Args) -> anyhow::Result<Report> {
     let mut secrets = Vec::new();
     for object in &objects {
         let key = object.key(&default);
-        if object.is::<Machine>() || object.is::<MachineSet>() {
+        if object.is::<Machine>() || object.is::<MachineSet>() || object.is::<NodePool>() {
             let namespace = namespace_name(&key.namespace).map_err(anyhow::Error::msg);
             let namespace = namespace.with_context(|| object.title())?;
             by_namespace.entry(namespace).or_default().push(object);
@@ -75,7 +75,7 @@ async fn compare(args: &Args) -> anyhow::Result<Report> {
     }
     ensure!(
         !by_namespace.is_empty(),
-        "found no Machine or MachineSet to compare"
+        "found no Machine, MachineSet or NodePool to compare"
     );
 
     let mut entries = Vec::new();
@@ -106,6 +106,10 @@ async fn entry(
     if object.is::<Machine>() {
         let it = apply.dry_run::<Machine>(client, &key, manifest).await?;
         let forecast = forecast::of_machine(context, it.live.as_ref(), &it.new, &it.keys).await;
+        Ok(Entry::new(key, it, forecast))
+    } else if object.is::<NodePool>() {
+        let it = apply.dry_run::<NodePool>(client, &key, manifest).await?;
+        let forecast = operator::nodepool::preview(context, it.new.clone()).await?;
         Ok(Entry::new(key, it, forecast))
     } else {
         let it = apply.dry_run::<MachineSet>(client, &key, manifest).await?;

@@ -5,15 +5,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
-use api::MachineSet;
 use api::condition::{INVALID_CONFIGURATION, STALLED};
 use futures::StreamExt;
 use kube::runtime::{WatchStreamExt, watcher};
-use operator::rollout::current_condition;
+use operator::rollout::NEEDS_REPLACEMENT;
 use operator::runtime::Error;
 use tokio::time::{Instant, interval};
 
-use super::{Outcome, Target, require_rollout};
+use super::{Outcome, Subject, Target};
 use crate::output::{escaped, note};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
@@ -29,36 +28,37 @@ pub(crate) struct Args {
     #[arg(long, default_value = "0", value_name = "TIME", value_parser = api::duration::parse)]
     timeout: Duration,
     #[command(flatten)]
-    target: Target,
+    pub(super) target: Target,
 }
 
-pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
-    let ((api, mut set), name) = (args.target.open().await?, &args.target.name);
-    let uid = set.metadata.uid.clone();
+pub(super) async fn execute<K: Subject>(args: Args) -> anyhow::Result<Outcome> {
+    let (api, mut subject) = args.target.open::<K>().await?;
+    let (kind, name) = (K::kind(&()), &args.target.named.name);
+    let uid = subject.meta().uid.clone();
     let mut changes = pin!(watcher::watch_object(api, name).default_backoff());
     let (mut display, mut ticks) = (Display::new(), interval(TICK));
     loop {
-        match awaited(&set)? {
-            Some(text) if args.watch => display.show(text, &set),
+        match awaited(&subject)? {
+            Some(text) if args.watch => display.show(text, subject.counts()),
             last => {
                 drop(display);
-                let done = || format!("machineset/{name} successfully rolled out");
+                let done = || format!("{}/{name} successfully rolled out", kind.to_lowercase());
                 writeln!(stdout(), "{}", escaped(&last.unwrap_or_else(done)))?;
                 return Ok(Outcome::Fine);
             }
         }
         ensure!(
             args.timeout.is_zero() || display.began.elapsed() < args.timeout,
-            "the rollout of MachineSet {name} has not ended within --timeout"
+            "the rollout of {kind} {name} has not ended within --timeout"
         );
         tokio::select! {
             _ = ticks.tick() => {}
             Some(change) = changes.next() => match change.map_err(Error::from) {
                 Ok(new) => {
-                    let new = new.filter(|it| it.metadata.uid == uid && !it.is_deleting());
-                    set = new.with_context(|| format!("MachineSet {name} has been deleted"))?;
+                    let new = new.filter(|it| it.meta().uid == uid && it.meta().deletion_timestamp.is_none());
+                    subject = new.with_context(|| format!("{kind} {name} has been deleted"))?;
                 }
-                Err(error) if error.is_forbidden() => bail!("cannot watch MachineSet {name}: {error}"),
+                Err(error) if error.is_forbidden() => bail!("cannot watch {kind} {name}: {error}"),
                 Err(error) => display.print(&format!("warning: {error}")),
             },
         }
@@ -66,9 +66,9 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
 }
 
 /// `None` once the rollout is complete. An error if it needs somebody's help.
-fn awaited(set: &MachineSet) -> anyhow::Result<Option<String>> {
-    require_rollout(set)?;
-    let Some(condition) = current_condition(set) else {
+fn awaited(subject: &impl Subject) -> anyhow::Result<Option<String>> {
+    subject.require_rollout()?;
+    let Some(condition) = subject.progress() else {
         return Ok(Some(
             "Waiting for the operator to see the latest change".into(),
         ));
@@ -76,7 +76,13 @@ fn awaited(set: &MachineSet) -> anyhow::Result<Option<String>> {
     let [reason, message] =
         [&condition.reason, &condition.message].map(|it| it.as_deref().unwrap_or(""));
     ensure!(
-        ![STALLED, INVALID_CONFIGURATION].contains(&reason),
+        ![
+            STALLED,
+            INVALID_CONFIGURATION,
+            NEEDS_REPLACEMENT,
+            "NotOffered"
+        ]
+        .contains(&reason),
         "{reason}: {message}"
     );
     Ok((!condition.is_true()).then(|| format!("{reason}: {message}")))
@@ -98,13 +104,11 @@ impl Display {
         }
     }
 
-    fn show(&mut self, text: String, set: &MachineSet) {
+    fn show(&mut self, text: String, (available, wanted): (i32, i32)) {
         if text != self.last {
             self.print(&text);
             self.last = text;
         }
-        let available = set.status.as_ref().map_or(0, |it| it.available_replicas);
-        let wanted = set.spec.replicas.unwrap_or_default();
         let elapsed = api::duration::format(Duration::from_secs(self.began.elapsed().as_secs()));
         self.replace_last_line(&format!(
             "{elapsed} so far, {available} of {wanted} available"

@@ -1,4 +1,4 @@
-//! `machinewright status`: sets and Machines as a tree, with the cause of every wait.
+//! `machinewright status`: pools, sets and Machines as a tree, with the cause of every wait.
 
 mod report;
 mod tree;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use api::{Machine, MachineSet};
+use api::{Machine, MachineSet, NodePool};
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -42,9 +42,10 @@ pub(crate) struct Args {
 
 pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     let (client, namespace) = args.cluster.connect().await?;
-    let (machines, sets, nodes) = tokio::join!(
+    let (machines, sets, pools, nodes) = tokio::join!(
         Source::<Machine>::open(within(&client, namespace.as_deref()), args.watch),
         Source::<MachineSet>::open(within(&client, namespace.as_deref()), args.watch),
+        Source::<NodePool>::open(within(&client, namespace.as_deref()), args.watch),
         Source::<Node>::open(Api::all(client.clone()), args.watch),
     );
     let machines = machines.map_err(|error| match error.is_not_found() {
@@ -53,12 +54,18 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     });
     let machines = machines.context("cannot list Machines")?;
     let (sets, nodes) = (optional(sets)?, optional(nodes)?);
+    // Most clusters have no NodePools, and most roles do not mention them.
+    let pools = match pools {
+        Err(error) if error.is_forbidden() || error.is_not_found() => None,
+        pools => optional(pools)?,
+    };
 
     let redraw = args.watch && matches!(args.output.format, Format::Text) && stdout().is_terminal();
     let mut shown = None;
     loop {
         let sets = sets.as_ref().map(Source::objects).unwrap_or_default();
         let report = Report::new(
+            &pools.as_ref().map(Source::objects).unwrap_or_default(),
             &sets,
             machines.objects(),
             nodes.as_ref().map(Source::objects),

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use api::{Machine, MachineSet, Phase, condition, names};
+use api::node_pool::{NODES_READY, OFFERINGS_AVAILABLE, OfferingStatus, READY};
+use api::{Machine, MachineSet, NodePool, Phase, condition, names};
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -16,6 +17,8 @@ use serde::Serialize;
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report {
+    pub(super) node_pools: Vec<PoolRow>,
+    /// With those of the pools.
     pub(super) machine_sets: Vec<SetRow>,
     /// Those that are in no set.
     pub(super) machines: Vec<MachineRow>,
@@ -29,9 +32,26 @@ pub(super) struct Heading {
 }
 
 #[derive(Debug, PartialEq, Serialize)]
+pub(super) struct PoolRow {
+    #[serde(flatten)]
+    pub(super) heading: Heading,
+    pub(super) desired: i32,
+    pub(super) ready: i32,
+    /// The most Nodes that it may have.
+    pub(super) limit: Option<u32>,
+    /// Why it cannot work, is short, or cannot have an offering.
+    pub(super) problems: Vec<String>,
+    pub(super) rollout: Option<String>,
+    pub(super) offerings: Vec<OfferingStatus>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct SetRow {
     #[serde(flatten)]
     pub(super) heading: Heading,
+    /// The name of the pool that controls it.
+    pub(super) node_pool: Option<String>,
     pub(super) desired: i32,
     pub(super) available: i32,
     /// The ID of the image that its selector stands for.
@@ -60,6 +80,7 @@ pub(super) struct MachineRow {
 impl Report {
     /// `nodes` is `None` if they may not be read.
     pub(super) fn new(
+        pools: &[Arc<NodePool>],
         sets: &[Arc<MachineSet>],
         machines: Vec<Arc<Machine>>,
         nodes: Option<Vec<Arc<Node>>>,
@@ -77,7 +98,9 @@ impl Report {
         let machines = rest
             .sorted_by_cached_key(|it| Key::new(&it.heading.namespace, &it.heading.name))
             .collect();
+        let pools = pools.iter().sorted_by_cached_key(|it| Key::of(&***it));
         Self {
+            node_pools: pools.map(|it| PoolRow::new(it)).collect(),
             machine_sets,
             machines,
         }
@@ -104,11 +127,40 @@ impl Heading {
     }
 }
 
+impl PoolRow {
+    fn new(pool: &NodePool) -> Self {
+        let unmet = |type_| pool.condition(type_).filter(|it| !it.is_true());
+        let problems = [READY, NODES_READY, OFFERINGS_AVAILABLE].into_iter();
+        let status = pool.status.clone().unwrap_or_default();
+        let fixed = pool.spec.replicas.and_then(|it| it.try_into().ok());
+        Self {
+            heading: Heading::of(pool),
+            desired: fixed.or(status.replicas).unwrap_or_default(),
+            ready: status.ready_replicas.unwrap_or_default(),
+            limit: pool.spec.limits.nodes,
+            problems: (problems
+                .filter_map(|it| unmet(it)?.message.clone())
+                .unique())
+            .collect(),
+            rollout: unmet(condition::UP_TO_DATE).and_then(progress),
+            offerings: status.offerings,
+        }
+    }
+}
+
+fn progress(condition: &api::Condition) -> Option<String> {
+    let (reason, message) = (condition.reason.as_ref()?, condition.message.as_ref()?);
+    Some(format!("{reason}: {message}"))
+}
+
 impl SetRow {
     fn new(set: &MachineSet, machines: Vec<MachineRow>) -> Self {
         let unmet = |type_| set.condition(type_).filter(|it| !it.is_true());
         Self {
             heading: Heading::of(set),
+            node_pool: api::controller_of(set)
+                .filter(|it| it.kind == NodePool::kind(&()))
+                .map(|it| it.name.clone()),
             desired: set.spec.replicas.unwrap_or_default(),
             available: set
                 .status
@@ -116,8 +168,7 @@ impl SetRow {
                 .map_or(0, |status| status.available_replicas),
             image: Pin::of(set).map(|pin| pin.image.id),
             shortfall: unmet(condition::MACHINES_READY).and_then(|it| it.message.clone()),
-            rollout: unmet(condition::UP_TO_DATE)
-                .and_then(|it| Some(format!("{}: {}", it.reason.as_ref()?, it.message.as_ref()?))),
+            rollout: unmet(condition::UP_TO_DATE).and_then(progress),
             machines,
         }
     }

@@ -1,75 +1,117 @@
 //! The report as a tree in columns.
 
-use itertools::{Itertools, Position};
+use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::report::{Heading, MachineRow, Report};
+use super::report::{Heading, MachineRow, PoolRow, Report, SetRow};
 use crate::output::{age, table};
 
+struct Row<'a> {
+    heading: &'a Heading,
+    kind: &'static str,
+    /// The phase, the server and the Node.
+    cells: [String; 3],
+    why: String,
+    below: Vec<Row<'a>>,
+}
+
 pub(super) fn draw(report: &Report, with_namespaces: bool, now: Timestamp) -> String {
-    let title = |heading: &Heading| match with_namespaces {
-        true => format!("{}/{}", heading.namespace, heading.name),
-        false => heading.name.clone(),
-    };
-    let age = |heading: &Heading| {
-        heading
-            .created
-            .map(|created| age(created, now))
-            .unwrap_or_default()
-    };
-    let machine_row = |title: String, it: &MachineRow| {
-        let phase = it.phase.map(|phase| phase.to_string());
-        let [phase, server, node] =
-            [&phase, &it.server, &it.node].map(|cell| cell.as_deref().unwrap_or("-").to_owned());
-        [
+    let (mut sets, mut roots) = (report.machine_sets.iter().collect_vec(), Vec::new());
+    for pool in &report.node_pools {
+        let Heading {
+            namespace, name, ..
+        } = &pool.heading;
+        let is_own = |it: &mut &SetRow| {
+            it.heading.namespace == *namespace && it.node_pool.as_ref() == Some(name)
+        };
+        roots.push(Row::of_pool(pool, sets.extract_if(.., is_own)));
+    }
+    roots.extend(sets.into_iter().map(Row::of_set));
+    roots.extend(report.machines.iter().map(Row::of_machine));
+    if roots.is_empty() {
+        return "No MachineSets or Machines found.".to_owned();
+    }
+    let mut lines = Vec::new();
+    for root in roots {
+        let Heading {
+            namespace, name, ..
+        } = root.heading;
+        let title = match with_namespaces {
+            true => format!("{namespace}/{}{name}", root.kind),
+            false => format!("{}{name}", root.kind),
+        };
+        root.add_to(&mut lines, title, "", now);
+    }
+    table(["NAME", "PHASE", "SERVER", "NODE", "AGE", "WHY"], lines)
+}
+
+impl<'a> Row<'a> {
+    fn of_pool(pool: &'a PoolRow, sets: impl Iterator<Item = &'a SetRow>) -> Self {
+        let rollout = pool.rollout.iter().map(|it| format!("rollout {it}"));
+        let limit = pool.limit.map(|it| format!("at most {it}"));
+        let count = format!("{}/{} ready", pool.ready, pool.desired);
+        // The pool pauses its sets in turn, and tells of their rollouts itself.
+        let below = sets.map(|it| Self {
+            why: it.shortfall.clone().unwrap_or_default(),
+            ..Self::of_set(it)
+        });
+        Self {
+            heading: &pool.heading,
+            kind: "nodepool/",
+            cells: [count, String::new(), limit.unwrap_or_default()],
+            why: pool.problems.iter().cloned().chain(rollout).join("; "),
+            below: below.collect(),
+        }
+    }
+
+    fn of_set(set: &'a SetRow) -> Self {
+        // The rows below tell the members' waits, and a rollout's message repeats them.
+        let rollout = set.rollout.as_ref().map(|it| format!("rollout {it}"));
+        let count = format!("{}/{} available", set.available, set.desired);
+        Self {
+            heading: &set.heading,
+            kind: "",
+            cells: [count, String::new(), String::new()],
+            why: rollout.or(set.shortfall.clone()).unwrap_or_default(),
+            below: set.machines.iter().map(Self::of_machine).collect(),
+        }
+    }
+
+    fn of_machine(machine: &'a MachineRow) -> Self {
+        let phase = machine.phase.map(|phase| phase.to_string());
+        Self {
+            heading: &machine.heading,
+            kind: "",
+            cells: [phase, machine.server.clone(), machine.node.clone()]
+                .map(|cell| cell.unwrap_or("-".into())),
+            why: machine.message.clone().unwrap_or_default(),
+            below: Vec::new(),
+        }
+    }
+
+    /// `indent` begins the lines below it.
+    fn add_to(self, lines: &mut Vec<[String; 6]>, title: String, indent: &str, now: Timestamp) {
+        let age = self.heading.created.map(|created| age(created, now));
+        let [phase, server, node] = self.cells;
+        lines.push([
             title,
             phase,
             server,
             node,
-            age(&it.heading),
-            it.message.clone().unwrap_or_default(),
-        ]
-    };
-
-    let mut rows = Vec::new();
-    for set in &report.machine_sets {
-        // The rows below tell the members' waits, and a rollout's message repeats them.
-        let note = set
-            .rollout
-            .as_ref()
-            .map(|it| format!("rollout {it}"))
-            .or(set.shortfall.clone());
-        let count = format!("{}/{} available", set.available, set.desired);
-        rows.push([
-            title(&set.heading),
-            count,
-            String::new(),
-            String::new(),
-            age(&set.heading),
-            note.unwrap_or_default(),
+            age.unwrap_or_default(),
+            self.why,
         ]);
-        for (position, machine) in set.machines.iter().with_position() {
-            let branch = if matches!(position, Position::Last | Position::Only) {
-                '└'
+        let count = self.below.len();
+        for (index, row) in self.below.into_iter().enumerate() {
+            let (branch, trunk) = if index + 1 == count {
+                ('└', ' ')
             } else {
-                '├'
+                ('├', '│')
             };
-            rows.push(machine_row(
-                format!("{branch}─ {}", machine.heading.name),
-                machine,
-            ));
+            let title = format!("{indent}{branch}─ {}", row.heading.name);
+            row.add_to(lines, title, &format!("{indent}{trunk}  "), now);
         }
     }
-    rows.extend(
-        report
-            .machines
-            .iter()
-            .map(|it| machine_row(title(&it.heading), it)),
-    );
-    if rows.is_empty() {
-        return "No MachineSets or Machines found.".to_owned();
-    }
-    table(["NAME", "PHASE", "SERVER", "NODE", "AGE", "WHY"], rows)
 }
 
 #[cfg(test)]
@@ -105,6 +147,7 @@ mod tests {
         ]);
         let draw = |nodes| {
             let report = Report::new(
+                &[],
                 &[from_value(set.clone()).unwrap()],
                 from_value(machines.clone()).unwrap(),
                 nodes,

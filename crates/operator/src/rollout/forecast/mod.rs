@@ -89,7 +89,7 @@ impl Effect {
 }
 
 impl Check {
-    fn unless(problem: Option<String>) -> Self {
+    pub(crate) fn unless(problem: Option<String>) -> Self {
         Self {
             passes: problem.is_none(),
             message: problem,
@@ -192,6 +192,26 @@ pub async fn of_set(
 }
 
 impl Forecast {
+    /// Takes in a set that rolls after the others. The first check that fails stands.
+    pub(crate) fn add(&mut self, next: Self) {
+        self.creates += next.creates;
+        self.machines.extend(next.machines);
+        self.steps += next.steps;
+        self.new_machines_only |= next.new_machines_only;
+        self.image = self.image.take().or(next.image);
+        self.held = self.held.take().or(next.held);
+        for (own, next) in [
+            (&mut self.preflight, next.preflight),
+            (&mut self.quota, next.quota),
+        ] {
+            *own = own
+                .take()
+                .into_iter()
+                .chain(next)
+                .min_by_key(|it| it.passes);
+        }
+    }
+
     fn add_scaling(&mut self, scaling: &Scaling<'_>) {
         self.creates = scaling.creates;
         for (members, action, key) in [
