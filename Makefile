@@ -52,7 +52,8 @@ dist: ## An archive of the release binary, with config/, manifests/ and docs/, i
 	name=machinewright-$$($(TARGET)/release/machinewright --version | cut -d' ' -f2)-$$(uname -sm | tr 'A-Z ' a-z-) \
 	&& mkdir -p $(TARGET)/dist && cd $(TARGET)/dist && rm -rf $$name && mkdir $$name \
 	&& cp -RL ../release/machinewright $(addprefix $(CURDIR)/,LICENSE README.md config docs manifests) $$name \
-	&& ln -s machinewright $$name/machine-controller-manager && tar -czf $$name.tar.gz $$name && rm -r $$name
+	&& ln -s machinewright $$name/machine-controller-manager && ln -s machinewright $$name/kubectl-machinewright \
+	&& tar -czf $$name.tar.gz $$name && rm -r $$name
 
 image: ## The operator's OCI image, in target/image, without a container engine; PROFILE=dev, IMAGE_NAME=
 	$(CARGO) build --locked --profile $(PROFILE) $(if $(filter dev,$(PROFILE)),--workspace --bins --examples,-p machinewright)

@@ -232,6 +232,12 @@ impl Machine {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// It takes the UID, so that no copy and no template can release a server.
+    pub fn is_released(&self) -> bool {
+        let asked = self.annotations().get(names::RELEASE_ANNOTATION);
+        asked.is_some() && asked == self.metadata.uid.as_ref()
+    }
+
     pub fn deleted_at(&self) -> Option<Timestamp> {
         Some(self.metadata.deletion_timestamp.as_ref()?.0)
     }

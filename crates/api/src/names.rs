@@ -41,6 +41,8 @@ pub const IMAGE_PIN_ANNOTATION: &str = "machinewright/image-pin";
 pub const ADOPT_FROM_ANNOTATION: &str = "machinewright/adopt-from";
 /// Names a server that is gone, where the credentials cannot prove it.
 pub const SERVER_GONE_ANNOTATION: &str = "machinewright/server-gone";
+/// With the Machine's own UID, the operator lets go of the server.
+pub const RELEASE_ANNOTATION: &str = "machinewright/release";
 
 // On a Node.
 /// `<namespace>/<name>` of the Node's Machine.

@@ -31,7 +31,7 @@ pub enum Error {
     #[error(transparent)]
     Template(#[from] template::Error),
     #[error("postprocessor ct: {0}")]
-    Ct(#[from] ct::Error),
+    Ct(ct::Error),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -109,7 +109,7 @@ impl Source {
             Body::Template(text) => template::render(text, &inputs.data())?.into_bytes(),
         };
         Ok(UserData::new(if self.ct {
-            ct::transpile(&bytes)?.into_bytes()
+            ct::transpile(&bytes).map_err(Error::Ct)?.into_bytes()
         } else {
             bytes
         }))

@@ -56,12 +56,16 @@ impl Mark {
         })
     }
 
+    /// `text` without the mark that ends it.
+    pub fn strip(text: &str) -> &str {
+        let unmarked = Self::find(text).and_then(|old| text.strip_suffix(&old.to_string()));
+        unmarked.map_or(text, str::trim_end)
+    }
+
     /// `description` with this mark at its end, in place of any other. The description gives way
     /// if both do not fit.
     pub fn append_to(&self, description: &str) -> String {
-        let unmarked = Self::find(description)
-            .and_then(|old| description.strip_suffix(&old.to_string()))
-            .unwrap_or(description);
+        let unmarked = Self::strip(description);
         let mark = self.to_string();
         let room = DESCRIPTION_LIMIT.saturating_sub(mark.len() + 1);
         let kept: String = unmarked.trim_end().chars().take(room).collect();

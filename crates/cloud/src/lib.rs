@@ -10,6 +10,7 @@ mod decision;
 mod description;
 mod error;
 mod finding;
+mod handover;
 pub mod http;
 mod identity;
 mod images;
@@ -34,6 +35,7 @@ pub use description::{
 };
 pub use error::{Class, Error, Result, unless_gone};
 pub use finding::{Finding, Severity, Usage};
+pub use handover::{Adoptable, CloudResource, Handover};
 pub use identity::{Identity, Mark};
 pub use images::{Image, Images};
 pub use instance::{Address, Instance, InstanceState};

@@ -104,6 +104,11 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// `None` for a cloud that `adopt` and `release` do not serve.
+    fn handover(&self) -> Option<&dyn crate::Handover> {
+        None
+    }
+
     /// How to find what has lost its Machine.
     fn marked_resources(&self) -> &dyn MarkedResources;
 

@@ -11,7 +11,7 @@ use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
-use crate::output::{escaped, escaped_json};
+use crate::output::{Format, escaped, escaped_json};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum LogFormat {
@@ -19,9 +19,18 @@ pub(crate) enum LogFormat {
     Json,
 }
 
-pub(crate) fn init(format: LogFormat) {
+impl From<Format> for LogFormat {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Text => Self::Text,
+            Format::Json => Self::Json,
+        }
+    }
+}
+
+pub(crate) fn init(format: LogFormat, level: LevelFilter) {
     let mut filter = EnvFilter::builder()
-        .with_default_directive(LevelFilter::INFO.into())
+        .with_default_directive(level.into())
         .from_env_lossy();
     // Changing the level of the rest must not end the audit trail.
     let is_chosen = std::env::var("RUST_LOG").is_ok_and(|chosen| chosen.contains(AUDIT_TARGET));

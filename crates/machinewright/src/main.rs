@@ -27,7 +27,7 @@ use crate::commands::{Command, Outcome, WrongUsage};
     version,
     after_help = "\
 Examples:
-  machinewright init --os-cloud openstack > workers.yaml
+  machinewright init --os-cloud openstack --join kubeadm --credentials-file secret.yaml > workers.yaml
   machinewright check -f workers.yaml
   machinewright diff -f workers.yaml
   machinewright plan -f pool.yaml -f deployment.yaml
@@ -55,7 +55,7 @@ async fn main() -> ExitCode {
         // The reader, such as `head`, has seen enough.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::note(format!("error: {error:#}"));
+            output::error(&error);
             ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
         }
     }
@@ -65,9 +65,17 @@ async fn execute() -> anyhow::Result<Outcome> {
     let mut arguments = std::env::args_os();
     let program = PathBuf::from(arguments.next().unwrap_or_default());
     let command = if program.ends_with(drop_in::NAME) {
-        drop_in::command(arguments.map(|argument| argument.to_string_lossy().into_owned()))?
+        drop_in::command(arguments.map(|argument| argument.to_string_lossy().into_owned())).await?
     } else {
-        output::parse_or_exit::<Cli>(std::env::args_os()).command
+        // Help and errors then show the command as it was typed.
+        let is_plugin = program.ends_with("kubectl-machinewright");
+        let program = if is_plugin {
+            "kubectl machinewright".into()
+        } else {
+            program
+        };
+        output::parse_or_exit::<Cli>([program.into_os_string()].into_iter().chain(arguments))
+            .command
     };
     command.execute().await
 }

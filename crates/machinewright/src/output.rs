@@ -94,6 +94,30 @@ pub(crate) fn note(text: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", escaped(text.as_ref()));
 }
 
+/// Prints an error with its causes. A cause that its effect quotes already is left out.
+pub(crate) fn error(error: &anyhow::Error) {
+    note(format!("error: {}", with_causes(error)));
+}
+
+fn with_causes(error: &anyhow::Error) -> String {
+    let texts = error.chain().map(ToString::to_string);
+    texts
+        .dedup_by(|effect, cause| effect.ends_with(&format!(": {cause}")) || effect == cause)
+        .join(": ")
+}
+
+/// Asks on standard error. Anything but a yes, and the end of the input, gets `otherwise`.
+pub(crate) fn confirm(question: &str, otherwise: &str) -> io::Result<bool> {
+    let _ = write!(io::stderr(), "{} [y/N] ", escaped(question));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+    if !is_yes {
+        note(otherwise);
+    }
+    Ok(is_yes)
+}
+
 /// Prints what is meant for a file or another program. Only a terminal gets it escaped.
 pub(crate) fn document(bytes: &[u8]) -> io::Result<()> {
     let mut out = io::stdout().lock();
@@ -160,6 +184,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    #[test]
+    fn a_cause_is_told_once() {
+        let quoted = anyhow::anyhow!("no route").context("connect: no route");
+        let error = quoted.context("cannot list");
+        assert_eq!(with_causes(&error), "cannot list: connect: no route");
+    }
 
     #[test]
     fn escaped_json_means_the_same() {

@@ -31,5 +31,6 @@ mod volumes;
 
 pub use cloudnode::CloudNodeSettings;
 pub use credentials::fetch_credentials;
+pub use machine::release_obstacle;
 pub use machineset::new_machine;
 pub use run::run;

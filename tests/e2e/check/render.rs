@@ -73,3 +73,28 @@ async fn a_failure_prints_its_cause_and_no_data() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_error_is_printed_once_with_its_remedy() {
+    let wrong = render(POOL, "passwd: 1", &["--postprocessor", "ct"]).await;
+    let (_, cause) = wrong
+        .stderr
+        .trim()
+        .split_once("postprocessor ct: ")
+        .unwrap();
+    let (first, second) = cause.split_at(cause.len() / 2);
+    assert!(
+        !second.contains(first.trim_end_matches([':', ' '])),
+        "{cause}"
+    );
+    for braces in [
+        "{{ .State.Running }}",
+        "{{ json . }}",
+        "{{ if .Machine }}",
+        "{{ a|b }}",
+    ] {
+        let said = render(POOL, braces, &[]).await.stderr;
+        let hints = ["disableTemplating", "--disable-templating"];
+        assert_eq!(hints.map(|it| said.matches(it).count()), [1, 1], "{said}");
+    }
+}

@@ -208,3 +208,45 @@ fn a_volume_that_was_detached_to_be_kept_outlasts_its_machine() {
         assert_eq!(Vec::from_iter(left.iter().map(|it| it.kind)), ["volume"]);
     });
 }
+
+#[test]
+fn settings_come_from_a_config_map_and_a_wrong_one_is_named() {
+    on_openshift(async |bed| {
+        let data =
+            json!({"controllers": "-rollout\n", "cloud-concurrency": "7", "log-format": "json"});
+        let draft = bed
+            .draft(Kind("v1", "ConfigMap"), "")
+            .named("machinewright");
+        let settings = draft.with(json!({"data": data})).await;
+        drop_in(bed, "MachineAPIMigration=false");
+        bed.operator.start().await;
+        bed.machine("worker").await.reaches("Provisioned").await;
+        let log = bed.operator.log();
+        let controllers = r#""controllers":"machine,drain,capacity,image""#;
+        assert!(
+            log.contains(r#""cloud_concurrency":7"#) && log.contains(controllers),
+            "{log}"
+        );
+
+        let binary = std::path::PathBuf::from(bed.file("placeholder", ""));
+        for (key, value, complaint) in [
+            (
+                "cloud-rat",
+                "1",
+                "a similar argument exists: '--cloud-rate'",
+            ),
+            ("cloned-at", "yesterday", "must be a time"),
+            ("controllers", "all", "to switch off"),
+            ("leader-elect", "false", "is for machine-api-operator"),
+        ] {
+            settings.patch(json!({"data": {key: value}})).await;
+            let mut start = testbed::command(binary.with_file_name("machine-controller-manager"));
+            start.arg("-kubeconfig").arg(bed.kubeconfig());
+            let output = testbed::Output::of(start, "").await;
+            let error = output.stderr.lines().last().unwrap();
+            let names_key = error.contains(&format!("/machinewright: {key}: "));
+            assert!(names_key && error.contains(complaint), "{output:?}");
+            settings.patch(json!({"data": {key: null}})).await;
+        }
+    });
+}

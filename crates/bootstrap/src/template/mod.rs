@@ -36,13 +36,11 @@ const END_MARK: char = '\0';
 /// What is wrong with a template. It never holds the template's text or data, which may be secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
-    #[error(
-        "not valid Go template syntax; if the braces are for another tool, add the key disableTemplating"
-    )]
+    #[error("not valid Go template syntax")]
     Syntax,
     #[error("each if, range, with, define and block needs exactly one end")]
     Unbalanced,
-    #[error("unknown function; if the braces are for another tool, add the key disableTemplating")]
+    #[error("unknown function")]
     UnknownFunction,
     #[error("unknown field; the fields here are {}", .0.join(", "))]
     UnknownField(Vec<&'static str>),
@@ -55,13 +53,23 @@ pub enum Problem {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("template{}: {problem}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
+#[error("template{}: {problem}{}", .line.map(|line| format!(", line {line}")).unwrap_or_default(), .problem.hint())]
 pub struct Error {
     pub line: Option<usize>,
     pub problem: Problem,
 }
 
 impl Problem {
+    /// Jinja, Helm and `docker inspect` have braces too, and theirs can fail in any of these ways.
+    fn hint(&self) -> &'static str {
+        match self {
+            Self::Limit(..) | Self::Aborted => "",
+            _ => {
+                "; if the braces are for another tool, add the key disableTemplating to the Secret"
+            }
+        }
+    }
+
     fn at(self, position: Pos) -> Error {
         Error {
             line: Some(position.line),

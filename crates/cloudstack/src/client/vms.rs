@@ -49,6 +49,8 @@ pub(crate) struct Vm {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(crate) struct Nic {
+    #[serde(default, rename = "networkid")]
+    pub network_id: String,
     /// A NIC on a layer 2 network has none.
     #[serde(rename = "ipaddress")]
     pub address: Option<String>,
@@ -138,13 +140,13 @@ impl Client {
     }
 
     /// Starts a job. Without any key, CloudStack would remove every tag.
-    pub(crate) async fn untag(&self, vm: &str, keys: &[String]) -> Result<String> {
+    pub(crate) async fn untag(&self, kind: &str, id: &str, keys: &[String]) -> Result<String> {
         if keys.is_empty() {
             return Err(Error::invalid("no tag is named to be removed"));
         }
         let mut command = Command::new("deleteTags")
-            .with("resourcetype", "UserVm")
-            .with("resourceids", vm);
+            .with("resourcetype", kind)
+            .with("resourceids", id);
         for (index, key) in keys.iter().enumerate() {
             command = command.with(format!("tags[{index}].key"), key);
         }

@@ -12,6 +12,9 @@ pub(crate) struct Volume {
     pub id: String,
     #[serde(default)]
     pub name: String,
+    /// `ROOT` or `DATADISK`.
+    #[serde(default, rename = "type")]
+    pub type_: String,
     #[serde(default)]
     pub state: String,
     #[serde(default)]

@@ -4,6 +4,7 @@ mod backend;
 mod connect;
 mod disk;
 mod doctor;
+mod handover;
 mod offerings;
 mod record;
 mod tags;
@@ -236,6 +237,10 @@ impl Provider for CloudStack {
     }
 
     fn offerings(&self) -> Option<&dyn cloud::Offerings> {
+        Some(self)
+    }
+
+    fn handover(&self) -> Option<&dyn cloud::Handover> {
         Some(self)
     }
 

@@ -78,7 +78,9 @@ impl Effect<Connection> for Change {
                 executor.backend.inventory.changed(&id);
             }
             Self::Tag(id, tags) => follow(executor, &id, client.tag("UserVm", &id, &tags).await)?,
-            Self::Untag(id, keys) => follow(executor, &id, client.untag(&id, &keys).await)?,
+            Self::Untag(id, keys) => {
+                follow(executor, &id, client.untag("UserVm", &id, &keys).await)?
+            }
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! One module a command. Results go to standard output, progress to standard error.
 
+mod adopt;
 mod check;
 mod completions;
 mod console;
@@ -9,6 +10,7 @@ mod doctor;
 mod init;
 mod orphans;
 mod plan;
+mod release;
 mod render;
 mod rollout;
 pub(crate) mod run;
@@ -20,7 +22,7 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
-    /// Write a first Secret and MachineSet, from a clouds.yaml and what its cloud offers
+    /// Write a first MachineSet or NodePool with its Secrets, from a clouds.yaml and what its cloud offers
     Init(Box<init::Args>),
     /// Tell whether this cloud and this cluster will work, with a remedy for each problem. Changes nothing
     Doctor(doctor::Args),
@@ -41,6 +43,10 @@ pub(crate) enum Command {
     Console(console::Args),
     /// List, and on request delete, cloud resources that have lost their Machine
     Orphans(orphans::Args),
+    /// Make Machines for servers that exist, without restarting them. Shows what it would take, and asks
+    Adopt(adopt::Args),
+    /// Delete a Machine, and leave its server running without our marks. Shows what it would let go, and asks
+    Release(release::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -51,6 +57,8 @@ impl Command {
             Self::Run(args) => run::execute(*args).await,
             Self::Console(args) => console::execute(args).await,
             Self::Orphans(args) => orphans::execute(args).await,
+            Self::Adopt(args) => adopt::execute(args).await,
+            Self::Release(args) => release::execute(args).await,
             Self::Init(args) => init::execute(&args).await,
             Self::Completions(args) => completions::execute(&args),
             Self::Crds => crds::execute(),

@@ -47,9 +47,20 @@ pub(super) fn execute(args: &Args) -> anyhow::Result<Outcome> {
     let user_data = manifest::read(&args.user_data)
         .map_err(anyhow::Error::from)
         .and_then(|bytes| with_placeholders(&Source::new(&bytes, options)?, &machine, &bootstrap))
+        .map_err(with_flag)
         .with_context(|| args.user_data.display().to_string())?;
     output::document(user_data.as_bytes())?;
     Ok(Outcome::Fine)
+}
+
+/// Here a flag stands for the Secret's key.
+fn with_flag(error: anyhow::Error) -> anyhow::Error {
+    match error.to_string() {
+        text if text.contains("disableTemplating") => {
+            anyhow::anyhow!("{text} (here: --disable-templating)")
+        }
+        _ => error,
+    }
 }
 
 /// Renders with stand-ins for what only a cluster can supply.

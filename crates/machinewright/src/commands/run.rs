@@ -39,7 +39,10 @@ pub(crate) struct Args {
     /// Where /metrics is served; 0 turns it off
     #[arg(long, default_value = ":8081", value_name = "[HOST]:PORT", value_parser = listen_address)]
     metrics_bind_address: ListenAddress,
-    /// The form of the log. RUST_LOG sets its level
+    /// error, warn, info, debug or trace. RUST_LOG overrules it
+    #[arg(long, default_value = "info", value_name = "LEVEL")]
+    log_level: tracing::level_filters::LevelFilter,
+    /// The form of the log
     #[arg(
         long,
         default_value = "text",
@@ -56,7 +59,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     cloud: CloudFlags,
     #[command(flatten)]
-    timing: Timing,
+    pub(crate) timing: Timing,
     #[command(flatten)]
     cloud_node: operator::CloudNodeSettings,
     #[command(flatten)]
@@ -106,7 +109,7 @@ struct CloudFlags {
 
 pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
     args.check()?;
-    logging::init(args.log_format);
+    logging::init(args.log_format, args.log_level);
     let config = args.kube.config().await?;
     let namespace = args.kube.namespace(&config);
     let pace = args.cloud.pace();
@@ -138,6 +141,14 @@ pub(super) fn settings_for_dry_run(namespace: &str) -> anyhow::Result<Settings> 
 }
 
 impl Args {
+    /// A client, and the namespace of the Machines or else the process's own.
+    pub(crate) async fn connect(&self) -> anyhow::Result<(kube::Client, String)> {
+        let config = self.kube.config().await?;
+        let namespace = (self.kube.namespace(&config)).unwrap_or(config.default_namespace.clone());
+        let client = operator::runtime::connect(config, self.timing.kube_timeout)?;
+        Ok((client, namespace))
+    }
+
     /// `default` is the namespace of the context or the pod.
     fn settings(self, namespace: Option<String>, default: &str) -> Settings {
         Settings {

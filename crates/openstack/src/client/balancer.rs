@@ -162,14 +162,23 @@ impl<'a> Balancer<'a> {
         id: &'a str,
         update: &MemberUpdate,
     ) -> Result<()> {
+        self.put_member(pool_id, id, wire::compact(json!(update)))
+            .await
+    }
+
+    /// Sends the fields as they are, even a list that is empty.
+    pub async fn put_member(
+        self,
+        pool_id: &'a str,
+        id: &'a str,
+        fields: serde_json::Value,
+    ) -> Result<()> {
         let call = self.call(
             "update_member",
             Method::PUT,
             &["pools", pool_id, "members", id],
         );
-        call.body(wire::compact(json!({"member": update})))
-            .done()
-            .await
+        call.body(json!({"member": fields})).done().await
     }
 
     pub async fn delete_member(self, pool_id: &'a str, id: &'a str) -> Result<()> {

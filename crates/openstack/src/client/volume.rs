@@ -45,6 +45,14 @@ pub struct Volume {
     pub created_at: Option<Timestamp>,
     pub source_volid: Option<String>,
     pub snapshot_id: Option<String>,
+    #[serde(rename = "volume_image_metadata")]
+    pub source_image: Option<SourceImage>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct SourceImage {
+    #[serde(default, deserialize_with = "wire::or_default")]
+    pub image_id: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -151,6 +151,13 @@ pub(super) fn section(data: &SecretData, file: &str, key: &str) -> Result<Map<St
         .get(file)
         .map(|bytes| api::document::parse_verbatim(bytes))
         .transpose();
+    let has_section = |top: &Value| top.get(key).is_some();
+    if !parsed.iter().flatten().any(has_section) && data.get(file).is_some_and(|it| is_openrc(it)) {
+        return Err(Error::waiting(format!(
+            "this is an openrc file, not a {file}; source it, and name no file. \
+             `machinewright init` then writes a Secret from its variables"
+        )));
+    }
     let top = match parsed.map_err(|error| Error::waiting(format!("{file}: {error}")))? {
         None | Some(Value::Null) => Map::new(),
         Some(Value::Object(top)) => top,
@@ -164,6 +171,15 @@ pub(super) fn section(data: &SecretData, file: &str, key: &str) -> Result<Map<St
         Some((_, Value::Object(clouds))) => Ok(clouds),
         _ => Ok(Map::new()),
     }
+}
+
+fn is_openrc(bytes: &[u8]) -> bool {
+    let sets_url = |line: &str| {
+        let line = line.trim_start_matches(['\u{feff}', ' ', '\t']);
+        let line = line.strip_prefix("export").unwrap_or(line);
+        line.trim_start().starts_with("OS_AUTH_URL=")
+    };
+    String::from_utf8_lossy(bytes).lines().any(sets_url)
 }
 
 fn merge(base: &mut Map<String, Value>, layer: Value) {

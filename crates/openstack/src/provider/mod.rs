@@ -6,6 +6,7 @@ mod busy_volumes;
 mod create;
 mod doctor;
 mod edits;
+mod handover;
 mod images;
 mod logins;
 mod orphans;
@@ -281,6 +282,10 @@ impl Provider for OpenStack {
     }
 
     fn offerings(&self) -> Option<&dyn cloud::Offerings> {
+        Some(self)
+    }
+
+    fn handover(&self) -> Option<&dyn cloud::Handover> {
         Some(self)
     }
 

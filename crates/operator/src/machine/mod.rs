@@ -14,6 +14,7 @@ mod quota;
 mod reconcile;
 mod recreate;
 mod refusal;
+mod release;
 mod status;
 mod step;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use kube::ResourceExt;
 use self::concurrency::{Group, Limits};
 use self::local_state::LocalStates;
 use self::reconcile::Reconcile;
+pub use self::release::release_obstacle;
 pub(crate) use self::status::{Operation, new_error};
 use self::step::{Facts, Step};
 use crate::drain;
@@ -120,6 +122,12 @@ async fn reconcile(
             local_states.forget(&key);
             return Ok(Next::Idle);
         }
+    }
+    if machine.is_released() {
+        // Between two reconciles no work is under way, which this tells `machinewright release`.
+        local_states.forget(&key);
+        finish::remove_finalizer(&context, &machine).await?;
+        return Ok(Next::Idle);
     }
     let infrastructure = context.infrastructure();
     let facts = Facts {

@@ -92,6 +92,7 @@ async fn reconcile(context: Arc<Context>, volumes: Arc<Volumes>, wake: Wake) -> 
 fn may_act(context: &Context, member: &Member) -> bool {
     let machine = &*member.machine;
     !machine.is_deleting()
+        && !machine.is_released()
         && !member.has_failed()
         && !context.settings.is_the_originals(machine)
         && !machine.server_is(ServerState::Foreign)

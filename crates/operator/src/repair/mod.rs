@@ -43,7 +43,11 @@ pub(crate) async fn run(context: Arc<Context>) {
 }
 
 async fn reconcile(context: Arc<Context>, volumes: Arc<Volumes>, wake: Wake) -> Result<Next> {
-    let Some(machine) = context.machines.get(wake.key()) else {
+    let Some(machine) = context
+        .machines
+        .get(wake.key())
+        .filter(|it| !it.is_released())
+    else {
         return Ok(Next::Idle);
     };
     let Member { machine, node } = fleet::member(&context, machine);

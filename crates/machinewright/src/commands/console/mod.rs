@@ -70,7 +70,7 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
 }
 
 /// The name becomes part of a URL.
-fn machine_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn machine_name(text: &str) -> Result<String, &'static str> {
     let is_name = operator::runtime::is_object_name(text);
     is_name
         .then(|| text.into())

@@ -47,7 +47,7 @@ pub(super) async fn execute(args: &Args) -> Outcome {
         Ok(false) => Outcome::Fine,
         Ok(true) => Outcome::Problems,
         Err(error) => {
-            note(format!("error: {error:#}"));
+            crate::output::error(&error);
             Outcome::NoAnswer
         }
     }

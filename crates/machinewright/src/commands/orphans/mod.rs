@@ -3,7 +3,7 @@
 mod scan;
 
 use std::collections::{HashMap, HashSet};
-use std::io::{Write, stderr, stdin, stdout};
+use std::io::{Write, stdout};
 use std::time::{Duration, Instant};
 
 use cloud::Marked;
@@ -13,10 +13,11 @@ use operator::runtime::positive_duration;
 use serde_json::json;
 
 use self::scan::Scanner;
+pub(super) use self::scan::{accounts, machines};
 use super::Outcome;
 use crate::kube_flags::{CloneFlag, ClusterFlags};
-use crate::logging::{self, LogFormat};
-use crate::output::{Format, OutputFlag, age, escaped_json, note, table};
+use crate::logging;
+use crate::output::{Format, OutputFlag, age, confirm, escaped_json, note, table};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,10 +51,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
-    logging::init_audit(match args.output.format {
-        Format::Text => LogFormat::Text,
-        Format::Json => LogFormat::Json,
-    });
+    logging::init_audit(args.output.format.into());
     let scanner = Scanner::new(&args).await?;
     let scan = scanner.scan().await?;
     for problem in &scan.problems {
@@ -67,9 +65,10 @@ pub(super) async fn execute(args: Args) -> anyhow::Result<Outcome> {
         Format::Text if scan.orphans.is_empty() => note("No orphans found."),
         Format::Text => writeln!(stdout(), "{}", as_table(&scan.orphans, Timestamp::now()))?,
     }
+    let question = format!("Delete these {} resources for good?", scan.orphans.len());
     let is_clean = scan.orphans.is_empty()
         || (args.delete
-            && (args.yes || confirm(scan.orphans.len())?)
+            && (args.yes || confirm(&question, "Nothing was deleted.")?)
             && delete(&scanner, scan.orphans, &args).await?);
     Ok(if is_clean && scan.problems.is_empty() {
         Outcome::Fine
@@ -124,17 +123,6 @@ fn as_json(orphans: &[Marked]) -> serde_json::Value {
         })
     };
     json!({"orphans": orphans.iter().map(item).collect::<Vec<_>>()})
-}
-
-fn confirm(count: usize) -> std::io::Result<bool> {
-    let _ = write!(stderr(), "Delete these {count} resources for good? [y/N] ");
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
-    if !is_yes {
-        note("Nothing was deleted.");
-    }
-    Ok(is_yes)
 }
 
 /// Deletes only what was confirmed and is an orphan still. Returns whether all of it is gone.

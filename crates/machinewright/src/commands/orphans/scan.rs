@@ -44,19 +44,8 @@ impl Scan {
 impl Scanner {
     pub(super) async fn new(args: &Args) -> anyhow::Result<Self> {
         let (client, namespace) = args.cluster.connect().await?;
-        let providers = crate::clouds::for_commands();
-        let accounts = match (&args.secret, &namespace) {
-            (Some(name), Some(namespace)) => {
-                in_secret(
-                    &client,
-                    &providers,
-                    Key::new(namespace, name),
-                    args.entry.as_deref(),
-                )
-                .await?
-            }
-            _ => in_use(&client, &providers, namespace.as_deref()).await?,
-        };
+        let (secret, entry) = (args.secret.as_deref(), args.entry.as_deref());
+        let accounts = accounts(&client, namespace.as_deref(), secret, entry).await?;
         let mut opened = Vec::new();
         for account in accounts {
             let credentials = operator::fetch_credentials(&client, &account.location).await;
@@ -128,8 +117,24 @@ impl Scanner {
     }
 }
 
+/// Those in a Secret, or else those that Machines and sets name.
+pub(crate) async fn accounts(
+    client: &Client,
+    namespace: Option<&str>,
+    secret: Option<&str>,
+    entry: Option<&str>,
+) -> anyhow::Result<Vec<Account>> {
+    let providers = crate::clouds::for_commands();
+    match secret.zip(namespace) {
+        Some((name, namespace)) => {
+            in_secret(client, &providers, Key::new(namespace, name), entry).await
+        }
+        None => in_use(client, &providers, namespace).await,
+    }
+}
+
 /// A Machine that cannot be decoded owns its resources all the same.
-async fn machines(
+pub(crate) async fn machines(
     client: &Client,
     namespace: Option<&str>,
 ) -> anyhow::Result<Vec<Guarded<Machine>>> {

@@ -223,9 +223,13 @@ impl Found {
     /// Whether an earlier provider made it for this cluster. The Go provider tags a port only after
     /// making it, but describes it from the start.
     fn is_leftover(&self, decider: &Decider<'_>) -> bool {
-        let context = decider.context;
-        let is_clusters = self.tags.iter().any(|tag| tag == context.cluster_tag)
-            || self.description == crate::resolve::default_description(context.identity);
+        self.is_leftover_of(decider.context.identity)
+    }
+
+    pub(super) fn is_leftover_of(&self, identity: &cloud::Identity) -> bool {
+        let tag = crate::spec::cluster_tag(&identity.namespace, &identity.cluster);
+        let is_clusters = self.tags.contains(&tag)
+            || self.description == crate::resolve::default_description(identity);
         self.mark().is_none() && is_clusters
     }
 

@@ -1,9 +1,12 @@
 //! Under the name `machine-controller-manager`: the Go provider's command line, as flags of `run`.
 
+mod config_map;
+
 use std::time::Duration;
 
+use anyhow::anyhow;
 use clap::Parser;
-use operator::runtime::DropIn;
+use operator::runtime::{DropIn, Key};
 
 use crate::commands::{Command, WrongUsage, run};
 
@@ -56,12 +59,42 @@ struct Flags {
     run: run::Args,
 }
 
-pub(crate) fn command(arguments: impl Iterator<Item = String>) -> Result<Command, WrongUsage> {
+pub(crate) async fn command(arguments: impl Iterator<Item = String>) -> anyhow::Result<Command> {
+    let arguments: Vec<_> = arguments.collect();
+    let given = parse_or_exit(arguments.iter().cloned())?;
+    let (client, namespace) = given.connect().await?;
+    let key = Key::new(namespace, config_map::NAME);
+    let mut flags = Vec::new();
+    for (name, value) in config_map::read(client, &key, given.timing.retry_min).await {
+        let flag = config_map::flag(&name, &value).and_then(checked);
+        let flag = flag.map_err(|why| anyhow!("ConfigMap {key}: {name}: {why}"))?;
+        crate::output::note(format!("ConfigMap {key} gives {flag}"));
+        flags.push(flag);
+    }
+    // Of two values, the later one counts.
+    let args = parse_or_exit(flags.into_iter().chain(arguments))?;
+    Ok(Command::Run(Box::new(args)))
+}
+
+fn parse_or_exit(arguments: impl Iterator<Item = String>) -> Result<run::Args, WrongUsage> {
     let (flags, drop_in) = translate(arguments)?;
     let arguments = std::iter::once(NAME.to_owned()).chain(flags);
     let mut args = crate::output::parse_or_exit::<Flags>(arguments).run;
     args.drop_in = Some(drop_in);
-    Ok(Command::Run(Box::new(args)))
+    Ok(args)
+}
+
+/// Tries a flag by itself, so that an error can name its key.
+fn checked(flag: String) -> Result<String, String> {
+    let (flags, _) = translate(std::iter::once(flag.clone())).map_err(|error| error.0)?;
+    let Err(error) = Flags::try_parse_from(std::iter::once(NAME.to_owned()).chain(flags)) else {
+        return Ok(flag);
+    };
+    // What follows the message and its tip is about the command line.
+    let text = error.to_string();
+    let lines = text.lines().map(str::trim).filter(|it| !it.is_empty());
+    let lines = lines.take_while(|it| !it.starts_with("Usage:") && !it.starts_with("For more"));
+    Err(Vec::from_iter(lines.map(|it| it.trim_start_matches("error: "))).join("; "))
 }
 
 /// A flag that the Go provider does not have is passed on, so those of `run` work too.
