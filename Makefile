@@ -167,15 +167,22 @@ fuzz-%:
 	    $* $(TARGET)/fuzz/$*/corpus $(or $(SEEDS_$*),crates/fuzz/seeds/$*) \
 	    -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(TARGET)/fuzz/$*/
 
+.PHONY: generate
+generate: ## Write the CRDs from the types, and copy them and the alerts into the chart
+	$(CARGO) build --workspace --locked --bins --examples
+	$(BUILT)/machinewright crds >config/crd/crds.yaml
+	cp config/crd/crds.yaml config/monitoring/rules.yaml config/chart/files
+
 lab-down: ## Stop the OpenStack in LAB; RELEASE=current
 	$(OPENSTACK) down '$(LAB)'
 
-lint: ## rustfmt and clippy; shellcheck, ruff and mypy for scripts; actionlint; promtool
+lint: ## rustfmt and clippy; shellcheck, ruff and mypy for scripts; actionlint; helm; promtool
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --features fuzz/libfuzzer -- -D warnings
 	shellcheck .ci/run config/image/* tests/lab/kubernetes tests/lab/openstack tests/lab/guests \
 	    tests/lab/guests.d/image tests/lab/openstack.d/*/release.sh
 	actionlint
+	helm lint --strict config/chart
 	promtool test rules config/monitoring/rules.test.yaml
 	ruff check --no-cache --config tests/lab/pyproject.toml tests/sdk tests/lab
 	ruff format --no-cache --check --config tests/lab/pyproject.toml tests/sdk tests/lab

@@ -5,9 +5,13 @@ metadata:
 spec:
   group: machine.openshift.io
   names:
+    categories:
+    - machinewright
     kind: Machine
     listKind: MachineList
     plural: machines
+    shortNames:
+    - ma
     singular: machine
   scope: Namespaced
   versions:
@@ -37,6 +41,13 @@ spec:
       type: string
     - jsonPath: .metadata.annotations['machine\.openshift\.io/instance-state']
       name: State
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      name: Message
       priority: 1
       type: string
     name: v1beta1
@@ -205,6 +216,8 @@ spec:
                 x-kubernetes-list-type: atomic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What is known of the server and its Node.
             properties:
               addresses:
@@ -315,6 +328,10 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-map-type: atomic
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
               phase:
                 description: Provisioning, Provisioned, Running, Deleting or Failed.
                 type: string
@@ -336,9 +353,13 @@ metadata:
 spec:
   group: machine.openshift.io
   names:
+    categories:
+    - machinewright
     kind: MachineSet
     listKind: MachineSetList
     plural: machinesets
+    shortNames:
+    - ms
     singular: machineset
   scope: Namespaced
   versions:
@@ -358,6 +379,16 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
+      name: Up-to-date
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -651,6 +682,8 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: How far the members are.
             properties:
               availableReplicas:
@@ -741,6 +774,8 @@ metadata:
 spec:
   group: machine.openshift.io
   names:
+    categories:
+    - machinewright
     kind: MachineHealthCheck
     listKind: MachineHealthCheckList
     plural: machinehealthchecks
@@ -760,6 +795,9 @@ spec:
     - jsonPath: .status.currentHealthy
       name: CurrentHealthy
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="RemediationAllowed")].reason
+      name: Reason
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -884,6 +922,8 @@ spec:
                 type: array
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: The health of the selected Machines.
             properties:
               conditions:
@@ -933,6 +973,10 @@ spec:
                 description: Selected Machines.
                 minimum: 0.0
                 type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
               remediationsAllowed:
                 description: How many more may become unhealthy before remediation stops.
                 format: int32
@@ -952,9 +996,13 @@ metadata:
 spec:
   group: machinewright.io
   names:
+    categories:
+    - machinewright
     kind: NodePool
     listKind: NodePoolList
     plural: nodepools
+    shortNames:
+    - np
     singular: nodepool
   scope: Namespaced
   versions:
@@ -989,6 +1037,16 @@ spec:
       name: Weight
       priority: 1
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="UpToDate")].status
+      name: Up-to-date
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reconciling")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reconciling")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -1533,6 +1591,8 @@ spec:
             - message: minNodes must not exceed limits.nodes
               rule: "!has(self.minNodes) || !has(self.limits) || !has(self.limits.nodes) || self.minNodes <= self.limits.nodes"
           status:
+            default:
+              observedGeneration: -1
             description: What the pool has, and what it can have.
             properties:
               conditions:

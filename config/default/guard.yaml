@@ -4,12 +4,17 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: machinewright-guard
 spec:
+  # Server-side apply compares this as a whole, so its defaults are written out.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: ["*"]
         operations: [DELETE]
         resources: [customresourcedefinitions]
+        scope: "*"
         resourceNames:
           - machines.machine.openshift.io
           - machinesets.machine.openshift.io
@@ -18,6 +23,7 @@ spec:
         apiVersions: ["*"]
         operations: [DELETE]
         resources: [namespaces]
+        scope: "*"
         resourceNames: [machinewright]
   validations:
     - expression: "false"

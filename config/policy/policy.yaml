@@ -4,12 +4,17 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: machinewright-machines
 spec:
+  # Server-side apply compares this as a whole, so its defaults are written out.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [machine.openshift.io]
         apiVersions: [v1beta1]
         operations: [UPDATE]
         resources: [machines]
+        scope: "*"
   validations:
     - expression: >-
         oldObject.?spec.?providerID.orValue('') == '' ||
@@ -17,10 +22,10 @@ spec:
       message: spec.providerID cannot change once it is set; make a new Machine instead
     - expression: >-
         !has(oldObject.metadata.deletionTimestamp) || (
-          object.?spec.?lifecycleHooks.?preDrain.orValue([]).all(hook,
-            hook in oldObject.?spec.?lifecycleHooks.?preDrain.orValue([])) &&
-          object.?spec.?lifecycleHooks.?preTerminate.orValue([]).all(hook,
-            hook in oldObject.?spec.?lifecycleHooks.?preTerminate.orValue([])))
+        object.?spec.?lifecycleHooks.?preDrain.orValue([]).all(hook,
+        hook in oldObject.?spec.?lifecycleHooks.?preDrain.orValue([])) &&
+        object.?spec.?lifecycleHooks.?preTerminate.orValue([]).all(hook,
+        hook in oldObject.?spec.?lifecycleHooks.?preTerminate.orValue([])))
       message: spec.lifecycleHooks of a deleting Machine can only be removed; add hooks before deleting
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -37,11 +42,15 @@ metadata:
   name: machinewright-machinesets
 spec:
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [machine.openshift.io]
         apiVersions: [v1beta1]
         operations: [CREATE, UPDATE]
         resources: [machinesets]
+        scope: "*"
   validations:
     - expression: object.?spec.?replicas.orValue(0) >= 0
       message: spec.replicas must be 0 or more
@@ -64,11 +73,15 @@ metadata:
   name: machinewright-credentials-copy
 spec:
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE]
         resources: [secrets]
+        scope: "*"
         resourceNames: [machinewright-credentials-copy]
   validations:
     - expression: object.type == 'machinewright/credentials-copy'

@@ -36,6 +36,7 @@ mod drain;
 mod examples;
 mod false_replies;
 mod fleet;
+mod git;
 mod handover;
 mod harness;
 mod machine;

@@ -33,7 +33,7 @@ async fn splits(set: &Object, running: usize, waiting: usize) -> Vec<String> {
         let machines = set.machines().await;
         let conditions = machines
             .iter()
-            .flat_map(|machine| machine.items("/status/conditions"));
+            .map(|machine| machine.condition("InstanceReady"));
         let waits = conditions.filter(|condition| condition["reason"] == "WaitingForQuota");
         let causes: Vec<_> = waits.map(|wait| wait.text("/message").to_owned()).collect();
         let runs = machines

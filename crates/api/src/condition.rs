@@ -6,6 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema;
 
+// On any kind, as kstatus defines them. Both are absent from an object that is as it should be.
+/// True while the object is on its way. False beside [`STALLED`].
+pub const RECONCILING: &str = "Reconciling";
+/// True while waiting is unlikely to help. It is also a reason of [`UP_TO_DATE`].
+pub const STALLED: &str = "Stalled";
+
 // On a Machine.
 pub const DRAINABLE: &str = "Drainable";
 pub const DRAINED: &str = "Drained";
@@ -42,7 +48,6 @@ pub const INVALID_CONFIGURATION: &str = "InvalidConfiguration";
 // The reasons of holds that have a metric.
 pub const BACKING_OFF: &str = "BackingOff";
 pub const MASS_FAILURE: &str = "MassFailure";
-pub const STALLED: &str = "Stalled";
 pub const TIMEOUT_RESTARTED: &str = "TimeoutRestarted";
 pub const TOO_MANY_PENDING: &str = "TooManyPending";
 pub const WAITING_FOR_DELETION: &str = "WaitingForDeletion";

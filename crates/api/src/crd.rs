@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, ValidationRule,
 };
 use kube::CustomResourceExt;
 
@@ -46,6 +46,10 @@ fn conform_root(root: &mut JSONSchemaProps) {
     // A Rust default must not make the API server add an empty `spec`.
     for property in properties.values_mut() {
         property.default = None;
+    }
+    // kstatus takes an object without a status for finished.
+    if let Some(status) = properties.get_mut("status") {
+        status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
     }
     for (name, type_) in [
         ("apiVersion", "string"),
@@ -100,7 +104,7 @@ mod tests {
             .map(|it| serde_json::from_value(it.value).unwrap());
         assert!(
             installed.collect::<Vec<CustomResourceDefinition>>() == crds(),
-            "run: cargo run -p machinewright crds > config/crd/crds.yaml"
+            "run: make generate"
         );
     }
 
@@ -130,7 +134,7 @@ mod tests {
 
         #[test]
         #[ignore = "needs the corpus: make test-corpus"]
-        fn only_two_status_fields_differ_from_upstream() {
+        fn only_additions_to_the_status_and_to_kubectl_get_differ_from_upstream() {
             let shared = PathBuf::from(std::env::var_os("MACHINEWRIGHT_SHARED").unwrap());
             let files = [
                 "machines-Default",
@@ -147,8 +151,14 @@ mod tests {
                 differences.extend(theirs.difference(&ours).map(|it| format!("-{it}")));
             }
             differences.retain(|it| {
-                let added = ".conditions.items.properties.observedGeneration.";
-                !(it.starts_with('+') && it.contains(added))
+                let added = [
+                    ".properties.observedGeneration.",
+                    ".status.default.observedGeneration",
+                    ".additionalPrinterColumns[",
+                    ".names.shortNames[",
+                    ".names.categories[",
+                ];
+                !(it.starts_with('+') && added.iter().any(|part| it.contains(part)))
             });
             assert_eq!(
                 differences,

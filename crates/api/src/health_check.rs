@@ -23,6 +23,7 @@ const DURATION_OR_ZERO: &str = r"^0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";
     kind = "MachineHealthCheck",
     doc = "A MachineHealthCheck has unhealthy Machines replaced.",
     namespaced,
+    category = "machinewright",
     shortname = "mhc",
     shortname = "mhcs",
     status = "MachineHealthCheckStatus",
@@ -43,6 +44,11 @@ const DURATION_OR_ZERO: &str = r"^0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$";
         name = "CurrentHealthy",
         type_ = "integer",
         json_path = ".status.currentHealthy"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="RemediationAllowed")].reason"#
     )
 )]
 #[serde(default, rename_all = "camelCase")]
@@ -120,6 +126,9 @@ pub struct MachineHealthCheckStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub remediations_allowed: Option<i32>,
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     /// Whether remediation goes on, and if not, why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -4,11 +4,13 @@ pub mod document;
 pub mod lenient;
 pub mod suggest;
 
+pub mod annotations;
 pub mod condition;
 mod crd;
 pub mod duration;
 mod health_check;
 mod infrastructure;
+pub mod json_schema;
 pub mod labels;
 mod machine;
 mod machine_set;

@@ -24,6 +24,8 @@ use crate::{Condition, MachineSet, condition, names};
     kind = "Machine",
     doc = "A Machine is one cloud server that is meant to become a Node.",
     namespaced,
+    category = "machinewright",
+    shortname = "ma",
     status = "MachineStatus",
     derive = "Default",
     derive = "PartialEq",
@@ -36,7 +38,9 @@ use crate::{Condition, MachineSet, condition, names};
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Node", type_ = "string", priority = 1, json_path = ".status.nodeRef.name"),
     printcolumn(name = "ProviderID", type_ = "string", priority = 1, json_path = ".spec.providerID"),
-    printcolumn(name = "State", type_ = "string", priority = 1, json_path = r".metadata.annotations['machine\.openshift\.io/instance-state']")
+    printcolumn(name = "State", type_ = "string", priority = 1, json_path = r".metadata.annotations['machine\.openshift\.io/instance-state']"),
+    printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Reconciling")].reason"#),
+    printcolumn(name = "Message", type_ = "string", priority = 1, json_path = r#".status.conditions[?(@.type=="Reconciling")].message"#)
 )]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineSpec {
@@ -144,6 +148,9 @@ pub struct MachineStatus {
     /// A copy of errorMessage, where the cluster autoscaler looks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_message: Option<String>,
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     /// What the Machine waits for, and what went wrong.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

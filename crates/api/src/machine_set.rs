@@ -22,6 +22,8 @@ use crate::{Condition, MachineSpec, Metadata, condition, labels, names};
     kind = "MachineSet",
     doc = "A MachineSet keeps a number of Machines made from one template.",
     namespaced,
+    category = "machinewright",
+    shortname = "ms",
     status = "MachineSetStatus",
     derive = "Default",
     derive = "PartialEq",
@@ -43,6 +45,22 @@ use crate::{Condition, MachineSpec, Metadata, condition, labels, names};
         name = "Age",
         type_ = "date",
         json_path = ".metadata.creationTimestamp"
+    ),
+    printcolumn(
+        name = "Up-to-date",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="UpToDate")].status"#
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Reconciling")].reason"#
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        priority = 1,
+        json_path = r#".status.conditions[?(@.type=="Reconciling")].message"#
     )
 )]
 #[serde(default, rename_all = "camelCase")]

@@ -26,6 +26,16 @@ pub trait Provider: Send + Sync {
         None
     }
 
+    /// A JSON Schema of its specs.
+    fn spec_schema(&self) -> Value {
+        Value::Bool(true)
+    }
+
+    /// The keys of its specs that OpenShift's type of the same kind lacks.
+    fn added_keys(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Checks all that can be checked without the cloud.
     fn validate(&self, spec: &Value, identity: &Identity) -> Validation;
 

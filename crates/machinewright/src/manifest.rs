@@ -58,6 +58,7 @@ pub(crate) fn read_objects(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
 }
 
 /// One object of a file, on its own or from a list.
+#[derive(Clone)]
 pub(crate) struct Object {
     pub(crate) value: Value,
     document: Rc<Document>,

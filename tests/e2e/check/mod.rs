@@ -5,6 +5,7 @@ mod offline;
 mod online;
 mod plan;
 mod render;
+mod repository;
 
 use tempfile::TempDir;
 use testbed::{Json, Output, Value, command, scratch_dir};

@@ -1,5 +1,6 @@
 //! Names that no command lists. Each must be a string literal somewhere in the product's code.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -30,7 +31,8 @@ fn product_code() -> String {
     let crates = repository().join("crates");
     let ships = |path: &Path| {
         let path = path.strip_prefix(&crates).unwrap().to_string_lossy();
-        path.ends_with(".rs") && !test_file.is_match(&path)
+        // Being in the list of annotations does not show that one is used.
+        path.ends_with(".rs") && !test_file.is_match(&path) && path != "api/src/annotations.rs"
     };
     (files(&crates).iter())
         .filter(|(path, _)| ships(path))
@@ -62,4 +64,26 @@ fn reasons() {
 #[test]
 fn annotations_labels_and_marks() {
     assert_literals("keys", "machinewright/drain");
+}
+
+#[test]
+fn the_list_of_annotations_is_in_step_with_the_code() {
+    let not_annotations = [
+        "machinewright/credentials-copy",
+        "machinewright/withheld-machineset",
+        "machinewright.io/disrupted",
+        "machinewright.io/v1alpha1",
+    ];
+    let (code, key) = (
+        product_code(),
+        Regex::new(r#""machinewright(\.io)?/[a-z0-9-]+""#).unwrap(),
+    );
+    let used = key.find_iter(&code).map(|it| it.as_str().trim_matches('"'));
+    let used: BTreeSet<_> = used.filter(|it| !not_annotations.contains(it)).collect();
+    let listed = api::annotations::ALL.iter().map(|it| it.key).collect();
+    let odd = used.symmetric_difference(&listed).collect_vec();
+    assert!(
+        odd.is_empty(),
+        "mend crates/api/src/annotations.rs: {odd:?}"
+    );
 }

@@ -1,11 +1,11 @@
-//! The kustomization, the chart, the admission policy and the image's contents.
+//! The kustomization, the admission policy and the image's contents.
 
 use testbed::{Bed, Json, Kind, Method, Object, Output, Value, command, json, until};
 
 use super::with_openshifts_rights;
 use crate::scenario;
 
-const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment");
+pub(super) const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment");
 
 #[test]
 fn the_kustomization_works_refuses_mistakes_and_uninstalls_without_harm() {
@@ -21,6 +21,11 @@ fn the_kustomization_works_refuses_mistakes_and_uninstalls_without_harm() {
             bed.kubectl(&["wait", "--for=condition=Established", "crd", "--all"])
                 .await
                 .success();
+            // Once more, as a tool that deploys from Git would.
+            for verb in ["apply", "diff"] {
+                let again = [verb, "--server-side", "-k", "config/default"];
+                bed.kubectl(&again).await.success();
+            }
             let machine = runs_as_deployed(bed).await;
             refuses_mistakes(bed, &machine).await;
 
@@ -44,7 +49,7 @@ fn the_kustomization_works_refuses_mistakes_and_uninstalls_without_harm() {
 }
 
 /// Runs the binary with the Deployment's arguments and account, until a Machine is `Running`.
-async fn runs_as_deployed(bed: &Bed) -> Object {
+pub(super) async fn runs_as_deployed(bed: &Bed) -> Object {
     let deployment = bed.cluster.object(DEPLOYMENT, "machinewright").get().await;
     let pod = &deployment["spec"]["template"]["spec"];
     assert!(is_admitted(bed, pod.clone()).await);
@@ -151,40 +156,6 @@ mod cluster {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
-
-    #[test]
-    #[ignore = "needs helm: make test-cluster"]
-    fn the_chart_works_in_any_namespace_and_uninstalls_without_harm() {
-        with_openshifts_rights(scenario())
-            .private()
-            .run(async |bed| {
-                let helm = async |arguments: &[&str]| {
-                    let mut helm = command("helm");
-                    helm.env("KUBECONFIG", bed.kubeconfig()).args(arguments);
-                    Output::of(helm, "").await.success()
-                };
-                let restricted = "pod-security.kubernetes.io/enforce=restricted";
-                bed.kubectl(&["label", "namespace", bed.namespace(), restricted])
-                    .await
-                    .success();
-                bed.kubectl(&["delete", "-f", "config/crd/crds.yaml"])
-                    .await
-                    .success();
-                helm(&[
-                    "install",
-                    "machinewright",
-                    "config/chart",
-                    "--set=joinTokens=true,remediation=true",
-                ])
-                .await;
-                let machine = runs_as_deployed(bed).await;
-
-                helm(&["uninstall", "machinewright"]).await;
-                assert_eq!(bed.cluster.list(DEPLOYMENT).await.len(), 0);
-                assert!(!machine.get().await.is_deleting());
-                bed.operator.kill();
-            });
-    }
 
     #[test]
     #[ignore = "needs root, for chroot: make test-cluster"]

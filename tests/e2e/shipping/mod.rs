@@ -1,5 +1,6 @@
 //! What is released: the installation, its policy and monitoring, and the swap with the Go provider.
 
+mod chart;
 mod drop_in;
 mod init;
 mod install;

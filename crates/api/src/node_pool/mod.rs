@@ -40,6 +40,8 @@ pub const OFFERINGS_AVAILABLE: &str = "OfferingsAvailable";
     kind = "NodePool",
     doc = "A NodePool makes a MachineSet for each flavor and zone, and sizes them for pending pods.",
     namespaced,
+    category = "machinewright",
+    shortname = "np",
     status = "NodePoolStatus",
     derive = "Default",
     derive = "PartialEq",
@@ -80,6 +82,22 @@ pub const OFFERINGS_AVAILABLE: &str = "OfferingsAvailable";
         type_ = "integer",
         priority = 1,
         json_path = ".spec.weight"
+    ),
+    printcolumn(
+        name = "Up-to-date",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="UpToDate")].status"#
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Reconciling")].reason"#
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        priority = 1,
+        json_path = r#".status.conditions[?(@.type=="Reconciling")].message"#
     )
 )]
 #[serde(default, rename_all = "camelCase")]

@@ -114,6 +114,10 @@ impl Provider for CloudStack {
         KIND
     }
 
+    fn spec_schema(&self) -> Value {
+        api::json_schema::of_provider_spec::<Spec>()
+    }
+
     fn validate(&self, spec: &Value, identity: &Identity) -> Validation {
         let decoded = match Spec::decode(spec) {
             Ok(decoded) => decoded,

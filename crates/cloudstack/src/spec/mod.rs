@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use api::lenient::{self, Decoded};
 use cloud::lifecycle::Digests;
 use cloud::{Problem, SecretRef};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ pub(crate) const KIND: &str = "CloudstackProviderSpec";
 /// The tag that names a VM's cluster.
 pub(crate) const CLUSTER_TAG: &str = "machinewright-cluster";
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
     pub credentials_secret: SecretReference,
@@ -45,7 +46,7 @@ pub(crate) struct Spec {
     metadata: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct SecretReference {
     name: String,
@@ -53,7 +54,7 @@ pub(crate) struct SecretReference {
 }
 
 /// For an offering that leaves sizes to the user.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct CustomSize {
     pub cpus: u32,
@@ -64,14 +65,14 @@ pub(crate) struct CustomSize {
     pub memory_mib: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Network {
     pub name: String,
     pub ip_address: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct DataDisk {
     pub offering: String,

@@ -14,6 +14,7 @@ mod release;
 mod render;
 mod rollout;
 pub(crate) mod run;
+mod schema;
 mod status;
 
 #[derive(clap::Subcommand)]
@@ -22,6 +23,8 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Print JSON Schemas that include the provider specs, for editors and kubeconform
+    Schema(schema::Args),
     /// Write a first MachineSet or NodePool with its Secrets, from a clouds.yaml and what its cloud offers
     Init(Box<init::Args>),
     /// Tell whether this cloud and this cluster will work, with a remedy for each problem. Changes nothing
@@ -62,6 +65,7 @@ impl Command {
             Self::Init(args) => init::execute(&args).await,
             Self::Completions(args) => completions::execute(&args),
             Self::Crds => crds::execute(),
+            Self::Schema(args) => schema::execute(&args),
             Self::Doctor(args) => doctor::execute(&args).await,
             Self::Check(args) => check::execute(&args).await,
             Self::Diff(args) => Ok(diff::execute(&args).await),

@@ -96,6 +96,14 @@ impl Provider for OpenStack {
         spec::KIND
     }
 
+    fn spec_schema(&self) -> Value {
+        api::json_schema::of_provider_spec::<spec::Spec>()
+    }
+
+    fn added_keys(&self) -> &'static [&'static str] {
+        &spec::ADDED_KEYS
+    }
+
     fn server_id_annotation(&self) -> Option<&'static str> {
         Some("openstack-resourceId")
     }

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use api::lenient::{self, Decoded, Mismatch};
 use cloud::Problem;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,10 +30,19 @@ pub use tags::{PROVIDER_TAG, cluster_tag, distinct_tags, is_same_tag};
 pub use validate::validate;
 
 pub const KIND: &str = "OpenstackProviderSpec";
+/// The keys that the Go provider does not have.
+pub const ADDED_KEYS: [&str; 6] = [
+    "fallbacks",
+    "floatingIPNetwork",
+    "imageOwner",
+    SELECTOR_KEY,
+    "loadBalancerPools",
+    "serverGroupPolicy",
+];
 
 pub(crate) const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub flavor: String,
@@ -73,14 +83,14 @@ pub struct Spec {
     pub ssh_user_name: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct SecretReference {
     pub name: String,
     pub namespace: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum GroupPolicy {
     Affinity,
@@ -102,7 +112,7 @@ impl GroupPolicy {
 }
 
 /// An Octavia pool that the Machine joins.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Pool {
     pub name: String,
@@ -121,7 +131,7 @@ impl Pool {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Fallback {
     pub availability_zone: String,

@@ -1,5 +1,6 @@
 //! The keys that describe disks.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Located, Spec};
@@ -8,7 +9,7 @@ use super::{Located, Spec};
 pub(super) const VOLUME_BOOT_KEY: &str = "osVolumeBoot";
 pub(super) const VOLUME_SIZE_KEY: &str = "osVolumeSize";
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RootVolume {
     pub disk_size: u32,
@@ -23,7 +24,7 @@ pub struct RootVolume {
     pub device_type: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct BlockDevice {
     pub name: String,
@@ -32,7 +33,7 @@ pub struct BlockDevice {
     pub storage: Storage,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Storage {
     #[serde(rename = "type")]
@@ -48,13 +49,13 @@ impl Storage {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum StorageType {
     Volume,
     Local,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeOptions {
     #[serde(rename = "type")]

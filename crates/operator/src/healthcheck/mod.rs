@@ -67,6 +67,22 @@ pub(crate) async fn run(context: Arc<Context>) {
     tokio::join!(checks, repair::run(context));
 }
 
+async fn write_status(
+    context: &Context,
+    check: &MachineHealthCheck,
+    mut status: MachineHealthCheckStatus,
+) -> Result<Arc<MachineHealthCheck>> {
+    // OpenShift's CRD drops the field, so its absence alone must cause no write.
+    if status.observed_generation.is_some() || status != check.status.clone().unwrap_or_default() {
+        status.observed_generation = check.metadata.generation;
+    }
+    let reported = MachineHealthCheck {
+        status: Some(status),
+        ..check.clone()
+    };
+    context.health_checks.update_status(check, &reported).await
+}
+
 async fn reconcile(
     context: Arc<Context>,
     series: Series,
@@ -83,6 +99,9 @@ async fn reconcile(
         || check.metadata.deletion_timestamp.is_some()
     {
         sights.stop_probing(&key);
+        if let Some(status) = check.status.clone() {
+            write_status(&context, &check, status).await?;
+        }
         return Ok(Next::Idle);
     }
     let requests = match &check.spec.remediation_template {
@@ -122,14 +141,7 @@ async fn reconcile(
     let mut status = plan.status.clone();
     let external = remediate_externally(&context, requests, &plan, &mut status).await;
     series.observe(&key, &plan);
-    let reported = MachineHealthCheck {
-        status: Some(status),
-        ..(*check).clone()
-    };
-    let check = context
-        .health_checks
-        .update_status(&check, &reported)
-        .await?;
+    let check = write_status(&context, &check, status).await?;
 
     if external.is_ok() && plan.disrupted().next().is_none() {
         let mut spent = (*check).clone();

@@ -204,6 +204,7 @@ impl<'a> Reconcile<'a> {
         // The providerID goes first, so that no phase speaks of one that is not there yet.
         let machines = &self.context.machines;
         let updated = machines.update(&self.machine, &new).await?;
+        status::observe_generation(&updated, &mut new, observation);
         let updated = machines.update_status(&updated, &new).await?;
         let old = std::mem::replace(&mut self.machine, updated);
 

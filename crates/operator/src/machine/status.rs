@@ -63,6 +63,24 @@ pub(super) fn describe(
     machine
 }
 
+/// `stored` has this pass's own change to the spec, and not yet its status.
+pub(super) fn observe_generation(
+    stored: &Machine,
+    new: &mut Machine,
+    observation: Observation<'_>,
+) {
+    // While the provider is still working, the conditions are those of the old spec.
+    if matches!(observation, Observation::Report(it) if it.state == State::Working) {
+        return;
+    }
+    // OpenShift's CRD drops the field, so its absence alone must cause no write.
+    let is_written_anyway = stored.conditions() != new.conditions();
+    let status = new.status.get_or_insert_default();
+    if is_written_anyway || status.observed_generation.is_some() {
+        status.observed_generation = stored.metadata.generation;
+    }
+}
+
 /// What the other controllers are to know of the server after this report.
 pub(super) fn server_status(
     machine: &Machine,

@@ -4,12 +4,13 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NodePool, provider_id};
+use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeStatus};
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use super::Guarded;
+use super::{Guarded, summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Index {
@@ -40,6 +41,9 @@ pub trait Kind:
     fn index_entries(&self) -> Vec<(Index, String)> {
         Vec::new()
     }
+
+    /// Completes a status that is about to be written. See [`summary`].
+    fn summarize(&mut self, _now: Timestamp) {}
 }
 
 /// A malformed object is in no index.
@@ -56,6 +60,10 @@ impl<K: Kind> Kind for Guarded<K> {
 }
 
 impl Kind for Machine {
+    fn summarize(&mut self, now: Timestamp) {
+        summary::machine(self, now);
+    }
+
     fn index_entries(&self) -> Vec<(Index, String)> {
         let mut entries = server_entries(self.provider_id(), self.addresses());
         entries.push((Index::Name, self.name_any()));
@@ -101,9 +109,24 @@ impl Kind for CertificateSigningRequest {
     }
 }
 
-impl Kind for MachineSet {}
-impl Kind for MachineHealthCheck {}
-impl Kind for NodePool {}
+impl Kind for MachineSet {
+    fn summarize(&mut self, now: Timestamp) {
+        summary::machine_set(self, now);
+    }
+}
+
+impl Kind for MachineHealthCheck {
+    fn summarize(&mut self, now: Timestamp) {
+        summary::health_check(self, now);
+    }
+}
+
+impl Kind for NodePool {
+    fn summarize(&mut self, now: Timestamp) {
+        summary::node_pool(self, now);
+    }
+}
+
 impl Kind for Infrastructure {}
 
 fn server_entries(provider_id: Option<&str>, addresses: &[NodeAddress]) -> Vec<(Index, String)> {

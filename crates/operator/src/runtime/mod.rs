@@ -29,6 +29,7 @@ mod secrets;
 mod settings;
 pub(crate) mod standby;
 mod store;
+mod summary;
 mod watch;
 
 pub use client::connect;

@@ -2,6 +2,10 @@
 //!
 //! It asks the same providers as the controller, and changes nothing.
 
+mod additions;
+mod annotations;
+mod control_plane;
+mod files;
 mod offline;
 mod pools;
 mod report;
@@ -21,12 +25,15 @@ use report::{Place, Report, Severity};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A manifest in YAML or JSON, or - for standard input. May be repeated
+    /// A manifest in YAML or JSON, a directory of them, or - for standard input. May be repeated
     #[arg(short, long = "file", visible_alias = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     /// Check the structure only, and ask no cloud
     #[arg(long)]
     offline: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     credentials: LocalCredentials,
     /// For manifests that name no namespace
@@ -40,8 +47,10 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
     let providers = clouds::for_commands();
     let mut report = Report::default();
     let mut contents = Contents::new(&providers, &args.namespace);
-    for file in &args.files {
-        contents.read(file, &mut report);
+    for path in &args.files {
+        for file in files::find(path, &mut report) {
+            contents.read(&file, &mut report);
+        }
     }
     contents.check_user_data(&mut report);
     if report.checked == 0 && report.count(Severity::Error) == 0 {
@@ -65,7 +74,10 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
 
     report.sort();
     args.output.print(&report, || report.to_text())?;
-    Ok(Outcome::problems_if(report.count(Severity::Error) > 0))
+    let fails_strict = args.strict && report.count(Severity::Warning) > 0;
+    Ok(Outcome::problems_if(
+        report.count(Severity::Error) > 0 || fails_strict,
+    ))
 }
 
 async fn ask_cloud(demand: &Demand, local: &LocalCredentials, vips: &Vips, report: &mut Report) {

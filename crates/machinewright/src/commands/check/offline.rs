@@ -1,7 +1,6 @@
 //! Files to the Machines that they ask for, with all that is wrong in them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use api::{Infrastructure, Machine, MachineHealthCheck, MachineSet, NodePool};
@@ -16,12 +15,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::files::File;
 use super::report::{Place, Report, Severity};
-use super::rules;
+use super::{additions, annotations, control_plane, rules};
 use crate::commands::render;
 use crate::manifest::{self, Object};
 
 /// An object, and the file that it is from.
+#[derive(Clone)]
 pub(super) struct Origin {
     file: String,
     object: Object,
@@ -47,6 +48,11 @@ impl Origin {
                 );
             }
         }
+    }
+
+    fn warn(&self, report: &mut Report, prefix: &str, warnings: Vec<Problem>) {
+        let errors = Vec::new();
+        self.report(report, prefix, Validation { errors, warnings });
     }
 
     /// Decodes one of our kinds, and holds it to `rules`.
@@ -138,7 +144,7 @@ impl<'a> Contents<'a> {
         }
     }
 
-    pub(super) fn read(&mut self, path: &Path, report: &mut Report) {
+    pub(super) fn read(&mut self, File { path, was_named }: &File, report: &mut Report) {
         let file = manifest::file_name(path);
         let documents = match manifest::read(path).map(|bytes| api::document::parse_all(&bytes)) {
             Ok(Ok(documents)) => documents,
@@ -158,6 +164,9 @@ impl<'a> Contents<'a> {
             }
         };
         for document in documents {
+            if !was_named && !may_hold_objects(&document.value) {
+                continue;
+            }
             for &line in &document.repeated_keys {
                 report.add(
                     Severity::Warning,
@@ -179,6 +188,7 @@ impl<'a> Contents<'a> {
 
     fn add(&mut self, origin: Origin, report: &mut Report) {
         let object = &origin.object;
+        origin.warn(report, "", annotations::warnings(object));
         if object.is::<Machine>() {
             if let Some(machine) = origin.check(report, rules::machine) {
                 let machine = manifest::as_stored(machine, self.namespace);
@@ -203,6 +213,20 @@ impl<'a> Contents<'a> {
             self.add_pool(origin, report);
         } else if object.is::<MachineHealthCheck>() {
             origin.check(report, rules::health_check);
+        } else if control_plane::is_one(object) {
+            report.checked += 1;
+            let checked = control_plane::check(object);
+            origin.report(report, control_plane::TEMPLATE, checked.validation);
+            for (machine, count) in checked.machines {
+                let machine = manifest::as_stored(machine, &object.key(self.namespace).namespace);
+                self.demand(
+                    origin.clone(),
+                    control_plane::PROVIDER_SPEC,
+                    machine,
+                    count,
+                    report,
+                );
+            }
         } else if object.is::<Infrastructure>() {
             if let Ok(infrastructure) = api::lenient::decode::<Infrastructure>(&object.value) {
                 self.vips.addresses = infrastructure.value.vips();
@@ -278,6 +302,8 @@ impl<'a> Contents<'a> {
         let validation = provider.validate(&spec, &identity);
         let is_well_formed = validation.errors.is_empty();
         origin.report(report, spec_path, validation);
+        let dropped = additions::warnings(&origin.object, self.namespace, &**provider, &spec);
+        origin.warn(report, spec_path, dropped);
         if is_well_formed {
             self.demands.push(Demand {
                 origin,
@@ -293,6 +319,10 @@ impl<'a> Contents<'a> {
     }
 
     fn keep_secret(&mut self, origin: &Origin, report: &mut Report) {
+        // SOPS has encrypted it.
+        if origin.object.value.get("sops").is_some() {
+            return;
+        }
         match origin.object.secret() {
             Ok(secret) => {
                 let contents = (origin.place(""), secret.data.unwrap_or_default());
@@ -330,5 +360,18 @@ impl<'a> Contents<'a> {
                 );
             }
         }
+    }
+}
+
+/// A directory may also hold Helm values, JSON patches and other YAML.
+fn may_hold_objects(document: &Value) -> bool {
+    match document {
+        Value::Array(items) => items.iter().any(may_hold_objects),
+        Value::Object(keys) => keys.iter().any(|(key, value)| {
+            key.eq_ignore_ascii_case("apiVersion")
+                || key.eq_ignore_ascii_case("kind")
+                || key == "items" && may_hold_objects(value)
+        }),
+        _ => false,
     }
 }

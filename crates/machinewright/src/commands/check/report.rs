@@ -8,7 +8,7 @@ use crate::manifest::Object;
 use crate::offerings::{self, OfferingRow};
 use crate::output::{counted, escaped};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Severity {
     Error,
@@ -16,7 +16,7 @@ pub(super) enum Severity {
 }
 
 /// A place in a file. All but the file may be unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(super) struct Place {
     pub(super) file: String,
     pub(super) line: Option<usize>,
@@ -48,7 +48,7 @@ impl Place {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 struct Finding {
     severity: Severity,
     #[serde(flatten)]
@@ -101,7 +101,9 @@ impl Report {
             .count()
     }
 
+    /// Also drops repeats, as when a template is checked once for each failure domain.
     pub(super) fn sort(&mut self) {
+        self.problems = self.problems.drain(..).unique().collect();
         self.problems.sort_by(|a, b| a.place.cmp(&b.place));
     }
 

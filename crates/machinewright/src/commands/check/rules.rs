@@ -232,6 +232,13 @@ fn is_quantity(path: &str) -> bool {
     parents.iter().any(is_below) || path.contains("].resources.")
 }
 
+/// Paths start at the template.
+pub(super) fn template(labels: &BTreeMap<String, String>, spec: &MachineSpec) -> Validation {
+    let mut rules = Rules::default();
+    rules.machine("", labels, spec);
+    rules.0
+}
+
 pub(super) fn health_check(check: &MachineHealthCheck) -> Validation {
     let mut rules = Rules::default();
     if let Err(error) = api::labels::selector(&check.spec.selector) {

@@ -204,7 +204,9 @@ impl<K: Kind + Serialize> Store<K> {
 
     /// Like [`update`](Self::update), for what differs in `status`.
     pub async fn update_status(&self, old: &K, new: &K) -> Result<Arc<K>> {
-        self.patch(old, new, Part::Status).await
+        let mut new = new.clone();
+        new.summarize(jiff::Timestamp::now());
+        self.patch(old, &new, Part::Status).await
     }
 
     /// Like [`update_status`](Self::update_status), through another subresource.

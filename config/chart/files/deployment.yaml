@@ -1,1 +1,0 @@
-../../operator/deployment.yaml

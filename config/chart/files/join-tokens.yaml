@@ -1,1 +1,0 @@
-../../rbac/join-tokens.yaml

@@ -1,1 +1,0 @@
-../../rbac/remediation.yaml
