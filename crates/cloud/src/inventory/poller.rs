@@ -1,6 +1,7 @@
 //! The task that keeps an inventory current for as long as any Machine watches it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -10,10 +11,12 @@ use crate::{Class, Result};
 pub(super) async fn run(inventory: Arc<Inventory>) {
     let timing = inventory.timing;
     let mut full_list_at = Instant::now() + timing.full_list_interval;
-    let mut failures = 0;
+    let (mut failures, mut took) = (0, Duration::ZERO);
     loop {
         // While polls fail they come ever more slowly, up to the interval of the full list.
-        let pause = crate::backoff(timing.poll_interval, timing.retry_max, failures);
+        let interval = crate::backoff(timing.poll_interval, timing.retry_max, failures);
+        // The last poll counts towards it, but a slow cloud still gets half of it to rest.
+        let pause = interval.saturating_sub(took).max(interval / 2);
         let flux = async {
             while !inventory.cache.lock().is_in_flux() {
                 inventory.in_flux.notified().await;
@@ -28,7 +31,9 @@ pub(super) async fn run(inventory: Arc<Inventory>) {
         if !inventory.cache.lock().keep_watched() {
             return;
         }
+        let began = Instant::now();
         let polled = poll(&inventory, is_full).await;
+        took = began.elapsed();
         if is_full {
             full_list_at = Instant::now() + timing.full_list_interval;
         }

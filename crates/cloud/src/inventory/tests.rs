@@ -11,6 +11,8 @@ struct Cloud {
     is_hiding: Mutex<bool>,
     /// As when a cell is silent: reading a server never ends.
     is_silent: Mutex<bool>,
+    /// How long a list of changes takes.
+    latency: Mutex<Duration>,
     requests: Mutex<Vec<&'static str>>,
 }
 
@@ -51,6 +53,8 @@ impl Source for Cloud {
     }
 
     async fn changes(&self, _: Timestamp) -> Result<Option<Listing>> {
+        let latency = *self.latency.lock();
+        tokio::time::sleep(latency).await;
         Ok(Some(self.listing("changes")))
     }
 
@@ -164,6 +168,18 @@ async fn polls_quickly_only_while_something_is_in_flux() {
         InstanceState::Running
     );
     assert_eq!(scene.cloud.take_requests(), ["changes"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_polls_own_time_counts_towards_half_of_the_interval() {
+    // The first poll begins after 2 s, and the later ones every 2 s or every 4 s.
+    for (latency, polls) in [(900, 11), (3_000, 5)] {
+        let scene = Scene::new().await;
+        *scene.cloud.latency.lock() = Duration::from_millis(latency);
+        scene.inventory.set_in_flux("u", true);
+        tokio::time::sleep(Duration::from_secs(23)).await;
+        assert_eq!(scene.cloud.take_requests(), vec!["changes"; polls]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

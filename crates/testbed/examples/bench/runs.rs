@@ -117,10 +117,10 @@ async fn measure_growth(bed: &Bed, work: Work, timeline: &Timeline, began: Insta
     run.note_share("Cloud requests to create one", requests);
     run.note_count("Logins", bed.proxy.count(Call::Login));
 
-    // No server is active sooner than this, so the lag is never understated.
+    // A server shows `BUILD` for the boot time from when the cloud answers its create.
     let lag = |create: testbed::Request| {
         let life = lives.get(create.json().text("/server/name"))?;
-        Some(life.provisioned_at? - (create.at + work.latency + work.boot))
+        Some(life.provisioned_at? - (create.replied_at? + work.boot))
     };
     let creates = bed.proxy.requests(Call::CreateServer).into_iter();
     let lags = creates.filter_map(lag).sorted().collect_vec();

@@ -96,6 +96,7 @@ impl Proxy {
             forwarded: false,
             is_duplicate: false,
             reply: None,
+            replied_at: None,
         };
         let index = self.record(request.clone());
         let forward = self.forward(&head, &request, index);
@@ -183,7 +184,8 @@ impl Proxy {
         reply.body = response.bytes().await.ok()?;
         let is_read = !request.call.writes() && request.call != Call::Login;
         if !(is_read && self.0.forgets_reads.load(Ordering::Relaxed)) {
-            self.0.log.lock()[index].reply = Some(reply.clone());
+            let logged = &mut self.0.log.lock()[index];
+            (logged.reply, logged.replied_at) = (Some(reply.clone()), Some(Instant::now()));
         }
 
         let mount = format!("{}/{name}", self.0.url);

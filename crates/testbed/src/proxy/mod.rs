@@ -91,6 +91,7 @@ pub struct Request {
     pub is_duplicate: bool,
     /// What the cloud answered, even if the client was told something else.
     pub reply: Option<Reply>,
+    pub replied_at: Option<Instant>,
 }
 
 impl Request {

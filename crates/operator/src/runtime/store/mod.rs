@@ -20,8 +20,9 @@ use kube::api::{
 use kube::core::{Request, Selector, SelectorExt};
 use kube::{Client, Resource, ResourceExt};
 use parking_lot::RwLock;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
 use self::cache::{Cache, Change, version};
@@ -123,13 +124,13 @@ impl<K: Kind> Store<K> {
         let held = self.cache.read().list();
         let mut newest = held.into_iter().max_by_key(|it| version(it.meta()));
         loop {
-            let page: ObjectList<Guarded<K>> = self.client.request(requests.list(&params)?).await?;
+            let page: ObjectList<Box<RawValue>> =
+                self.client.request(requests.list(&params)?).await?;
             let listed_at = page.metadata.resource_version.as_deref();
             let listed_at = listed_at.and_then(|text| text.parse().ok());
             self.check_not_behind(newest.take().as_deref(), listed_at.unwrap_or(u64::MAX))?;
-            listed.extend(page.iter().map(Key::of));
-            for object in page.items {
-                self.remember(object);
+            for object in &page.items {
+                listed.insert(self.remember_if_changed(namespace, object)?);
             }
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(&token),
@@ -148,6 +149,17 @@ impl<K: Kind> Store<K> {
             }
         }
         Ok(())
+    }
+
+    /// Most of a large list is held already, and decoding it again would be most of the work.
+    fn remember_if_changed(&self, namespace: &str, object: &RawValue) -> Result<Key> {
+        let Head { metadata } = serde_json::from_str(object.get())?;
+        let key = Key::new(namespace, metadata.name);
+        let held = self.cache.read().get(&key);
+        if held.is_none_or(|held| held.meta().resource_version != metadata.resource_version) {
+            self.remember(serde_json::from_str(object.get())?);
+        }
+        Ok(key)
     }
 
     /// A read is never older than what was held before it was sent, unless etcd was restored.
@@ -264,6 +276,19 @@ impl<K: Kind + Serialize> Store<K> {
             }
         }
     }
+}
+
+/// Enough of an object to tell whether it is news.
+#[derive(Deserialize)]
+struct Head {
+    metadata: HeadMetadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HeadMetadata {
+    name: String,
+    resource_version: Option<String>,
 }
 
 fn requests<K: Kind>(key: &Key) -> Request {
