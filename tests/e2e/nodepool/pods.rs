@@ -196,6 +196,23 @@ fn sim_a_write_that_arrives_after_a_newer_plan_overshoots_no_limit() {
     }
 }
 
+#[test]
+fn sim_a_node_stays_until_the_api_server_confirms_that_it_is_empty() {
+    scenario().api_proxy().run(async |bed| {
+        bed.hasten_pools().await;
+        let pool = bed.node_pool("pool").with(prompt("WhenEmpty"));
+        let pool = pool.with(json!({"spec": {"minNodes": 1}})).await;
+        let machine = bed.cluster.object_for(&pool.runs(1).await[0]);
+
+        let witness = bed.api().on("GET .*/v1/pods\\?.*nodeName").refuse(500);
+        pool.patch(json!({"spec": {"minNodes": 0}})).await;
+        witness.hit(2).await;
+        assert!(!machine.get().await.is_deleting());
+        witness.lift();
+        pool.runs(0).await;
+    });
+}
+
 mod cluster {
     use super::*;
 

@@ -21,6 +21,8 @@ fn it_has_the_go_providers_lease_and_loops_and_honours_the_pause() {
         assert_eq!(bed.operator.probe("/readyz").await, Some(200));
 
         let set = bed.machine_set("pool", 1).await;
+        let one_node = json!({"spec": {"minNodes": 1}});
+        bed.node_pool("unserved").with(one_node).await;
         let paused = bed
             .machine("paused")
             .with(json!({"spec": {"authoritativeAPI": "ClusterAPI"}}))
@@ -38,6 +40,7 @@ fn it_has_the_go_providers_lease_and_loops_and_honours_the_pause() {
         // Scaling, linking and counting are OpenShift's own.
         bed.let_operator_look().await;
         assert_eq!(set.machines().await.len(), 0);
+        assert_eq!(bed.cluster.list(Kind::MACHINE_SET).await.len(), 1);
         assert_eq!(machine.get().await.phase(), "Provisioned");
         // So is the Secret, of which no copy is made.
         assert_eq!(bed.cluster.list(Kind::SECRET).await.len(), 2);

@@ -222,3 +222,47 @@ fn a_forecast_needs_no_cluster() {
     assert_eq!(found.fixed.iter().join(", "), "small in a, small in b");
     assert_eq!((found.short.len(), found.growth.nodes.len()), (1, 1));
 }
+
+#[test]
+fn a_stated_resource_is_planned_with_and_counts_against_the_limit_on_gpus() {
+    let overrides = json!([{"name": "small", "resources": {"amd.com/gpu": 2}}]);
+    let flavors = json!({"names": ["small"], "overrides": overrides});
+    let mut world = World::new(json!({"flavors": flavors, "limits": {"gpu": 5}}));
+    let container = json!({"name": "c", "resources": {"requests": {"amd.com/gpu": 1}}});
+    for _ in 0..5 {
+        world.add_pod(0, json!({"spec": {"containers": [container]}}));
+    }
+    world.step(5);
+    world.step(5);
+    assert_eq!((world.replicas(), world.told("LimitReached")), (2, 1));
+}
+
+#[test]
+fn max_pods_bounds_what_is_planned_for_a_node() {
+    let mut world = World::new(json!({"maxPods": 2}));
+    world.add_pods(5, 10);
+    world.step(5);
+    assert_eq!(world.replicas(), 3);
+}
+
+#[test]
+fn every_set_gets_the_pools_window_age_and_image_policy() {
+    let window = "0 2 * * 6 4h UTC";
+    let update = json!({"window": window, "maxAge": "720h", "imageUpdates": "Replace"});
+    let mut world = World::new(json!({"replicas": 2, "update": update}));
+    let settings = |world: &World| {
+        let keys = ["rollout-window", "max-age", "image-updates"];
+        let keys = keys.map(|key| format!("machinewright/{key}"));
+        let of_set = |set: &MachineSet| {
+            keys.iter()
+                .flat_map(|it| set.annotations().get(it))
+                .join("|")
+        };
+        world.sets.iter().map(of_set).collect_vec()
+    };
+    world.run(MINUTE);
+    assert_eq!(settings(&world), vec![format!("{window}|720h|Replace"); 2]);
+    world.edit(json!({"update": null}));
+    world.step(5);
+    assert_eq!(settings(&world), ["", ""]);
+}
