@@ -168,10 +168,13 @@ fuzz-%:
 	    -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(TARGET)/fuzz/$*/
 
 .PHONY: generate
-generate: ## Write the CRDs from the types, and copy them and the alerts into the chart
+generate: ## Write the CRDs and the reference pages from the code, and copy the CRDs and alerts into the chart
 	$(CARGO) build --workspace --locked --bins --examples
 	$(BUILT)/machinewright crds >config/crd/crds.yaml
 	cp config/crd/crds.yaml config/monitoring/rules.yaml config/chart/files
+	for page in flags annotations reasons metrics; do \
+	    $(BUILT)/machinewright reference $$page >docs/$$page.md || exit; \
+	done
 
 lab-down: ## Stop the OpenStack in LAB; RELEASE=current
 	$(OPENSTACK) down '$(LAB)'

@@ -40,6 +40,7 @@ mod git;
 mod handover;
 mod harness;
 mod machine;
+mod manual;
 mod neighbours;
 mod nodelink;
 mod nodepool;

@@ -105,20 +105,6 @@ fn a_broken_kubeconfig_is_not_quoted() {
 }
 
 #[test]
-fn the_manual_has_every_flag_of_run() {
-    let mut help = testbed::command(crate::binary());
-    let help = String::from_utf8(help.args(["run", "--help"]).output().unwrap().stdout).unwrap();
-    let manual = std::fs::read_to_string(testbed::repository().join("docs/operations.md")).unwrap();
-    let words = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    let mut flags: Vec<_> = words
-        .filter(|word| word.starts_with("--") && *word != "--help")
-        .collect();
-    assert!(flags.contains(&"--kubeconfig"));
-    flags.retain(|flag| !manual.contains(&format!("`{flag}`")));
-    assert_eq!(flags, [""; 0], "docs/operations.md lacks these");
-}
-
-#[test]
 fn a_secret_of_another_namespace_needs_the_flag() {
     scenario().run(async |bed| {
         let other = bed.draft(Kind::NAMESPACE, "shared").await.name;

@@ -14,10 +14,12 @@ pub mod json_schema;
 pub mod labels;
 mod machine;
 mod machine_set;
+pub mod metrics;
 pub mod names;
 pub mod node_pool;
 pub mod provider_id;
 mod provider_status;
+pub mod reasons;
 mod schema;
 mod server_status;
 

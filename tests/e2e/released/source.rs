@@ -25,14 +25,21 @@ pub(super) fn files(dir: &Path) -> Vec<(PathBuf, String)> {
 
 /// The code that ships, without tests and comments.
 fn product_code() -> String {
+    product_code_in(&[""])
+}
+
+/// The part of it whose path below `crates/` begins with one of `prefixes`.
+fn product_code_in(prefixes: &[&str]) -> String {
     let test_file = Regex::new(r"\b(simulator|testbed|tests|fixtures|corpus|fake)\b").unwrap();
     let test_module = r"^#\[cfg\(test\)\]\n[^\n]*\{\n.*?^\}";
     let not_code = Regex::new(&format!(r"(?ms){test_module}|^ *//[^\n]*")).unwrap();
     let crates = repository().join("crates");
     let ships = |path: &Path| {
         let path = path.strip_prefix(&crates).unwrap().to_string_lossy();
-        // Being in the list of annotations does not show that one is used.
-        path.ends_with(".rs") && !test_file.is_match(&path) && path != "api/src/annotations.rs"
+        // Being in a list does not show that a name is used.
+        let is_list = path == "api/src/annotations.rs" || path == "api/src/reasons.rs";
+        let is_wanted = prefixes.iter().any(|it| path.starts_with(*it));
+        path.ends_with(".rs") && is_wanted && !test_file.is_match(&path) && !is_list
     };
     (files(&crates).iter())
         .filter(|(path, _)| ships(path))
@@ -85,5 +92,62 @@ fn the_list_of_annotations_is_in_step_with_the_code() {
     assert!(
         odd.is_empty(),
         "mend crates/api/src/annotations.rs: {odd:?}"
+    );
+}
+
+/// The first group of each match.
+fn captured(pattern: &str, code: &str) -> BTreeSet<String> {
+    let pattern = Regex::new(pattern).unwrap();
+    let found = pattern.captures_iter(code);
+    found.map(|it| it[1].to_owned()).collect()
+}
+
+/// Reasons are plain strings, so this takes every CamelCase word that could be one.
+fn possible_reasons() -> BTreeSet<String> {
+    let with_literals = product_code_in(&[
+        "operator/",
+        "api/src/condition.rs",
+        "cloud/src/decision.rs",
+        "cloud/src/wait.rs",
+        "planner/src/refusal.rs",
+    ]);
+    // The names of these enums' variants are written as reasons.
+    let with_variants = product_code_in(&[
+        "api/src/node_pool/status.rs",
+        "operator/src/rebuild/record.rs",
+    ]);
+    let mut words = captured(r#""([A-Z]+[a-z][A-Za-z]*)""#, &with_literals);
+    words.extend(captured(r"(?m)^    ([A-Z]\w+),$", &with_variants));
+    let event = r#"Event::(?:normal|warning)\(\s*"(\w+)""#;
+    words.extend(captured(event, &product_code()));
+    words
+}
+
+/// It compares names only, and cannot tell whether a reason is listed under the right object.
+#[test]
+fn the_list_of_reasons_is_in_step_with_the_code() {
+    let not_reasons = "Available BeingUpdated Conflict DaemonSet Denied Drain ExternalDNS \
+        ExternalIP Gauges Gi Host Hostname InPlaceOnly InternalDNS InternalIP Joining Ki \
+        LackingLabelsOrTaints MachineAPI Mi Never NoExecute NoSchedule Node Normal OnFailure Placed \
+        PreferNoSchedule Rebuild Repair Replace RollingUpdate Secret String Succeeded Template \
+        Terminate Ti ToBeDeletedByClusterAutoscaler True Unknown WaitingToSeeThatItsNodeStaysReady \
+        Warning";
+    let all = || api::reasons::ALL.iter().flat_map(|group| group.reasons);
+    let listed: BTreeSet<String> = all().map(|it| it.name.to_owned()).collect();
+    let conditions = captured(r"`(\w+)`", &all().map(|it| it.on).join(" "));
+    let used = possible_reasons();
+
+    let unused = listed.difference(&used).collect_vec();
+    assert!(
+        unused.is_empty(),
+        "remove from crates/api/src/reasons.rs: {unused:?}"
+    );
+    let mut unlisted = used.difference(&listed).collect_vec();
+    unlisted.retain(|word| {
+        !conditions.contains(word.as_str()) && !not_reasons.split(' ').any(|it| it == word.as_str())
+    });
+    assert!(
+        unlisted.is_empty(),
+        "add to crates/api/src/reasons.rs, or to `not_reasons` here: {unlisted:?}"
     );
 }

@@ -1,5 +1,6 @@
 //! The dashboard and the alerts ask only for what `/metrics` has.
 
+use itertools::Itertools;
 use regex::Regex;
 use testbed::{Json, Value, documents, json, repository, until};
 
@@ -9,6 +10,27 @@ fn alerts() -> Vec<Value> {
     documents("config/monitoring/rules.yaml")[0]
         .items("/groups/0/rules")
         .to_vec()
+}
+
+/// The reference takes types and labels from the descriptors, so they must be those that are served.
+fn assert_as_described(page: &str) {
+    let label = Regex::new(r#"[{,](\w+)=""#).unwrap();
+    let mut expected = Vec::new();
+    for line in page.lines() {
+        if let Some(declared) = line.strip_prefix("# TYPE ") {
+            let (name, type_) = declared.split_once(' ').unwrap();
+            let metric = api::metrics::ALL.iter().find(|it| it.name == name);
+            let metric = metric.unwrap_or_else(|| panic!("{name} has no descriptor"));
+            assert_eq!(metric.type_.name(), type_, "{name}");
+            expected = metric.labels.iter().copied().sorted().collect_vec();
+        } else if !line.starts_with('#') {
+            let labels = label
+                .captures_iter(line)
+                .map(|it| it.get(1).unwrap().as_str());
+            let labels = labels.filter(|it| *it != "le").sorted().collect_vec();
+            assert_eq!(labels, expected, "{line}");
+        }
+    }
 }
 
 #[test]
@@ -54,6 +76,7 @@ fn every_query_names_series_and_labels_that_exist() {
             }
 
             let metrics = bed.operator.metrics().await;
+            assert_as_described(&metrics);
             let failure = format!(
                 "mapi_instance_create_failed_total{{name=\"{}\"",
                 waiting.name

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use api::metrics::{CLOUD_REQUEST_DURATION, CLOUD_REQUESTS};
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -46,13 +47,13 @@ impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self::default();
         registry.register(
-            "machinewright_cloud_requests",
-            "Requests sent to a cloud",
+            CLOUD_REQUESTS.name,
+            CLOUD_REQUESTS.help,
             metrics.requests.clone(),
         );
         registry.register(
-            "machinewright_cloud_request_duration_seconds",
-            "Time that a cloud took to answer",
+            CLOUD_REQUEST_DURATION.name,
+            CLOUD_REQUEST_DURATION.help,
             metrics.durations.clone(),
         );
         metrics

@@ -9,6 +9,7 @@ use super::Outcome;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The shell
     #[arg(ignore_case = true)]
     shell: Shell,
 }

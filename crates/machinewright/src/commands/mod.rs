@@ -10,6 +10,7 @@ mod doctor;
 mod init;
 mod orphans;
 mod plan;
+mod reference;
 mod release;
 mod render;
 mod rollout;
@@ -52,6 +53,9 @@ pub(crate) enum Command {
     Release(release::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
+    /// Print a page of the manual's reference, for `make generate`
+    #[command(hide = true)]
+    Reference(reference::Args),
 }
 
 impl Command {
@@ -64,6 +68,7 @@ impl Command {
             Self::Release(args) => release::execute(args).await,
             Self::Init(args) => init::execute(&args).await,
             Self::Completions(args) => completions::execute(&args),
+            Self::Reference(args) => reference::execute(&args),
             Self::Crds => crds::execute(),
             Self::Schema(args) => schema::execute(&args),
             Self::Doctor(args) => doctor::execute(&args).await,

@@ -18,8 +18,9 @@ use crate::signals::until_signalled;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Among machine, drain, nodelink, machineset, rollout, capacity, image, healthcheck, nodepool,
-    /// csr, orphans, cloudnode and credentials; or all, and -NAME to leave one out
+    /// The controllers to run, such as machine,drain. Write all for every one, and all,-csr to leave
+    /// one out. They are machine, drain, nodelink, machineset, rollout, capacity, image, healthcheck,
+    /// nodepool, csr, orphans, cloudnode and credentials
     #[arg(
         long,
         default_value = "all",
@@ -30,7 +31,8 @@ pub(crate) struct Args {
     /// Namespaces in which a Machine may name Secrets, besides its own
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = namespace_name)]
     secret_namespaces: Vec<String>,
-    /// The most Machines of one set, and in one state, that are worked on at once
+    /// The most Machines of one set, and in one state, that are worked on at once. Twice as many
+    /// may be without a server
     #[arg(long, default_value = "200", value_name = "N")]
     set_concurrency: NonZeroU16,
     /// Where /healthz and /readyz are served; 0 turns them off
@@ -39,7 +41,7 @@ pub(crate) struct Args {
     /// Where /metrics is served; 0 turns it off
     #[arg(long, default_value = ":8081", value_name = "[HOST]:PORT", value_parser = listen_address)]
     metrics_bind_address: ListenAddress,
-    /// error, warn, info, debug or trace. RUST_LOG overrules it
+    /// The level of the log: error, warn, info, debug or trace. RUST_LOG overrules it
     #[arg(long, default_value = "info", value_name = "LEVEL")]
     log_level: tracing::level_filters::LevelFilter,
     /// The form of the log
@@ -85,10 +87,11 @@ struct ElectionFlags {
     /// How long the other replicas wait for a silent leader
     #[arg(long, default_value = "15s", value_name = "TIME", value_parser = positive_duration)]
     leader_elect_lease_duration: Duration,
-    /// How long the leader acts without a renewal before it exits
+    /// How long the leader acts without a renewal before it exits. It must be shorter than the
+    /// lease duration
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = positive_duration)]
     leader_elect_renew_deadline: Duration,
-    /// How often the Lease is renewed, tried for or read
+    /// How often the Lease is renewed, tried for or read. It must be shorter than the renew deadline
     #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
     leader_elect_retry_period: Duration,
 }

@@ -34,7 +34,7 @@ pub struct CloudNodeSettings {
     /// How often the addresses of a Ready Node are refreshed
     #[arg(long = "cloud-node-refresh-interval", default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
     refresh_interval: Duration,
-    /// How long each DNS look-up of a host name may take; 0 makes none
+    /// How long each DNS look-up of a host name may take; 0 turns the look-ups off
     #[arg(long = "cloud-node-dns-timeout", default_value = "2s", value_name = "TIME", value_parser = api::duration::parse)]
     dns_timeout: Duration,
 }

@@ -57,10 +57,9 @@ pub(crate) async fn run(context: Arc<Context>) {
 
 fn count_pending(context: &Context) {
     let (pending, csrs) = (Gauge::<i64>::default(), context.csrs.clone());
-    let help = "Kubelets' certificate requests that wait for approval";
     context
         .metrics
-        .register("mapi_current_pending_csr", help, pending.clone());
+        .register(api::metrics::PENDING_CSRS, pending.clone());
     context.csrs.on_change(move |_, _| {
         let count = csrs
             .list()

@@ -20,21 +20,12 @@ pub(super) struct Series {
 impl Series {
     pub(super) fn register(metrics: &Metrics) -> Self {
         let series = Self::default();
+        metrics.register(api::metrics::CHECK_COVERED, series.covered.clone());
         metrics.register(
-            "mapi_machinehealthcheck_nodes_covered",
-            "Machines that the check selects",
-            series.covered.clone(),
-        );
-        metrics.register(
-            "mapi_machinehealthcheck_short_circuit",
-            "1 while more Machines are unhealthy than maxUnhealthy allows",
+            api::metrics::CHECK_SHORT_CIRCUIT,
             series.short_circuit.clone(),
         );
-        metrics.register(
-            "mapi_machinehealthcheck_remediation_success",
-            "Machines that the check deleted",
-            series.deletions.clone(),
-        );
+        metrics.register(api::metrics::CHECK_DELETIONS, series.deletions.clone());
         series
     }
 

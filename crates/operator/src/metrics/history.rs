@@ -28,23 +28,15 @@ pub(super) fn register(context: &Context) {
     let metrics = &context.metrics;
     let ages =
         Family::new_with_constructor((|| Histogram::new(AGE_BUCKETS.map(f64::from))) as fn() -> _);
-    metrics.register(
-        "mapi_machine_phase_transition_seconds",
-        "A Machine's age on reaching a phase",
-        ages.clone(),
-    );
+    metrics.register(api::metrics::PHASE_TRANSITION, ages.clone());
     let failures = [
-        (Operation::Create, "create"),
-        (Operation::Update, "update"),
-        (Operation::Delete, "delete"),
+        (Operation::Create, api::metrics::CREATE_FAILED),
+        (Operation::Update, api::metrics::UPDATE_FAILED),
+        (Operation::Delete, api::metrics::DELETE_FAILED),
     ]
-    .map(|(operation, verb)| {
+    .map(|(operation, descriptor)| {
         let family = Family::default();
-        metrics.register(
-            &format!("mapi_instance_{verb}_failed"),
-            &format!("Failed {verb}s, by Machine and reason"),
-            family.clone(),
-        );
+        metrics.register(descriptor, family.clone());
         (operation, family)
     });
     let history = History {

@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use api::condition::INSTANCE_READY;
+use api::metrics::Descriptor;
 use api::{Machine, MachineHealthCheck, MachineSet, MachineSetStatus, NodePool, Phase};
 use itertools::Itertools;
 use kube::{Resource, ResourceExt};
@@ -43,85 +44,66 @@ struct Gauges {
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let mut gauge = |name: &str, help: &str, series: Vec<(Labels, i64)>| {
+        let mut gauge = |descriptor: Descriptor, series: Vec<(Labels, i64)>| {
+            let Descriptor { name, help, .. } = descriptor;
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             series.iter().try_for_each(|(labels, value)| {
                 ConstGauge::new(*value).encode(family.encode_family(labels)?)
             })
         };
         let machines = self.machines.list();
-        gauge(
-            "machinewright_machines_waiting",
-            "Machines that are not ready, by reason",
-            waits(&machines),
-        )?;
+        gauge(api::metrics::MACHINES_WAITING, waits(&machines))?;
         let sets = self.sets.list();
         gauge(
-            "machinewright_machineset_held",
-            "1 while the set holds back creates or its rollout, by reason",
+            api::metrics::SET_HELD,
             sets.iter().flat_map(|it| holds::of_set(it)).collect(),
         )?;
         let checks = self.checks.list();
         gauge(
-            "machinewright_healthcheck_held",
-            "1 while the check holds back a remediation because of an outage, by reason",
+            api::metrics::CHECK_HELD,
             checks.iter().flat_map(|it| holds::of_check(it)).collect(),
         )?;
-        for (name, help, series) in pools::gauges(&self.pools.list()) {
-            gauge(name, help, series)?;
+        for (descriptor, series) in pools::gauges(&self.pools.list()) {
+            gauge(descriptor, series)?;
         }
         if !self.lists_objects {
             return Ok(());
         }
         let items = [
-            ("mapi_machine_items", machines.len()),
-            ("mapi_machineset_items", sets.len()),
+            (api::metrics::MACHINE_ITEMS, machines.len()),
+            (api::metrics::SET_ITEMS, sets.len()),
         ];
-        for (name, count) in items {
-            gauge(
-                name,
-                "How many there are",
-                vec![(Vec::new(), number(count))],
-            )?;
+        for (descriptor, count) in items {
+            gauge(descriptor, vec![(Vec::new(), number(count))])?;
         }
-        let up = items.map(|(kind, _)| (vec![("kind", kind.to_owned())], 1));
-        gauge(
-            "mapi_mao_collector_up",
-            "1 while the objects are being counted",
-            up.into(),
-        )?;
+        let up = items.map(|(kind, _)| (vec![("kind", kind.name.to_owned())], 1));
+        gauge(api::metrics::COLLECTOR_UP, up.into())?;
         let births = machines
             .iter()
             .filter_map(|machine| machine_birth(machine))
             .collect();
-        gauge(
-            "mapi_machine_created_timestamp_seconds",
-            "When the Machine was created",
-            births,
-        )?;
+        gauge(api::metrics::MACHINE_CREATED, births)?;
         let births = sets.iter().map(|set| birth(&**set)).collect();
-        gauge(
-            "mapi_machineset_created_timestamp_seconds",
-            "When the set was created",
-            births,
-        )?;
+        gauge(api::metrics::SET_CREATED, births)?;
 
-        let mut replicas = |suffix: &str, count: fn(&MachineSetStatus) -> i32| {
+        let mut replicas = |descriptor: Descriptor, count: fn(&MachineSetStatus) -> i32| {
             let series = sets.iter().map(|set| {
                 (
                     name_labels(&Key::of(&**set)),
                     set.status.as_ref().map_or(0, count).into(),
                 )
             });
-            gauge(
-                &format!("mapi_machine_set_status_replicas{suffix}"),
-                "From the set's status",
-                series.collect(),
-            )
+            gauge(descriptor, series.collect())
         };
-        replicas("", |status| status.replicas.unwrap_or(0))?;
-        replicas("_ready", |status| status.ready_replicas)?;
-        replicas("_available", |status| status.available_replicas)
+        replicas(api::metrics::SET_REPLICAS, |status| {
+            status.replicas.unwrap_or(0)
+        })?;
+        replicas(api::metrics::SET_READY_REPLICAS, |status| {
+            status.ready_replicas
+        })?;
+        replicas(api::metrics::SET_AVAILABLE_REPLICAS, |status| {
+            status.available_replicas
+        })
     }
 }
 

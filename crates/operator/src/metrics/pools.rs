@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use api::NodePool;
 use api::condition::{STALLED, UP_TO_DATE};
+use api::metrics::Descriptor;
 use api::node_pool::{OfferingState, READY};
 
 use super::{Labels, name_labels, number};
@@ -13,8 +14,8 @@ use crate::runtime::Key;
 
 type Series = Vec<(Labels, i64)>;
 
-/// Each gauge's name, help and series.
-pub(super) fn gauges(pools: &[Arc<NodePool>]) -> [(&'static str, &'static str, Series); 5] {
+/// Each gauge's descriptor and series.
+pub(super) fn gauges(pools: &[Arc<NodePool>]) -> [(Descriptor, Series); 5] {
     let by = |label: &'static str, values: &dyn Fn(&NodePool) -> Vec<(String, i64)>| -> Series {
         let series = pools.iter().flat_map(|pool| {
             values(pool).into_iter().map(move |(value, count)| {
@@ -26,14 +27,9 @@ pub(super) fn gauges(pools: &[Arc<NodePool>]) -> [(&'static str, &'static str, S
         series.collect()
     };
     [
+        (api::metrics::POOL_MACHINES, by("state", &machines)),
         (
-            "machinewright_nodepool_machines",
-            "Machines that the pool wants, and those whose Node is ready",
-            by("state", &machines),
-        ),
-        (
-            "machinewright_nodepool_usage",
-            "What counts against the pool's limits. Memory is in bytes",
+            api::metrics::POOL_USAGE,
             by("resource", &|it| {
                 it.status
                     .iter()
@@ -42,20 +38,11 @@ pub(super) fn gauges(pools: &[Arc<NodePool>]) -> [(&'static str, &'static str, S
             }),
         ),
         (
-            "machinewright_nodepool_limit",
-            "The pool's limits. Memory is in bytes",
+            api::metrics::POOL_LIMIT,
             by("resource", &|it| amounts(&Policy::limits_of(&it.spec))),
         ),
-        (
-            "machinewright_nodepool_offerings",
-            "Flavors in zones, by whether they can be had",
-            by("state", &offerings),
-        ),
-        (
-            "machinewright_nodepool_held",
-            "1 while the pool is not ready, or its update has stalled",
-            by("reason", &holds),
-        ),
+        (api::metrics::POOL_OFFERINGS, by("state", &offerings)),
+        (api::metrics::POOL_HELD, by("reason", &holds)),
     ]
 }
 

@@ -32,16 +32,8 @@ pub(super) struct Meters {
 impl Meters {
     pub(super) fn register(metrics: &Metrics) -> Self {
         let meters = Self::default();
-        metrics.register(
-            "machinewright_pending_pods",
-            "Unschedulable pods, by what the NodePools can do for them",
-            meters.pending.clone(),
-        );
-        metrics.register(
-            "machinewright_nodepool_scaled_machines",
-            "Machines that a pool has added or removed",
-            meters.changes.clone(),
-        );
+        metrics.register(api::metrics::PENDING_PODS, meters.pending.clone());
+        metrics.register(api::metrics::POOL_SCALED_MACHINES, meters.changes.clone());
         meters
     }
 

@@ -19,10 +19,9 @@ use crate::runtime::{Context, Controller, Queue};
 /// Counts until shutdown. Deleting is left to a person, with `machinewright orphans`.
 pub(crate) async fn count(context: Arc<Context>) {
     let gauges = Family::<[(&str, &str); 1], Gauge>::default();
-    let help = "Cloud resources with this cluster's mark and no Machine, at the last count";
     context
         .metrics
-        .register("machinewright_orphans", help, gauges.clone());
+        .register(api::metrics::ORPHANS, gauges.clone());
     let mut counts = BTreeMap::from([(cloud::Marked::SERVER, 0)]);
     let round = async || {
         sleep(context.settings.timing.orphan_count_interval).await;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use api::metrics::{Descriptor, LEADER, QUEUE_DEPTH, RECONCILE_DURATION};
 use parking_lot::RwLock;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::text;
@@ -35,25 +36,22 @@ impl Metrics {
             leader: Gauge::default(),
         };
         metrics.process.register(
-            "machinewright_reconcile_duration_seconds",
-            "Time that reconciles took, by controller and result",
+            RECONCILE_DURATION.name,
+            RECONCILE_DURATION.help,
             metrics.reconciles.clone(),
         );
-        metrics.process.register(
-            "machinewright_queue_depth",
-            "Objects being reconciled or queued for the cloud, by controller",
-            metrics.depths.clone(),
-        );
-        metrics.process.register(
-            "machinewright_leader",
-            "1 while this replica runs the controllers",
-            metrics.leader.clone(),
-        );
+        metrics
+            .process
+            .register(QUEUE_DEPTH.name, QUEUE_DEPTH.help, metrics.depths.clone());
+        metrics
+            .process
+            .register(LEADER.name, LEADER.help, metrics.leader.clone());
         metrics
     }
 
     /// Adds a controller's own metric.
-    pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
+    pub fn register(&self, descriptor: Descriptor, metric: impl Metric) {
+        let Descriptor { name, help, .. } = descriptor;
         self.controllers.write().register(name, help, metric);
     }
 

@@ -61,7 +61,7 @@ pub struct Election {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Timing (Go durations, such as 90s or 1h30m)")]
 pub struct Timing {
-    /// How often the cloud is asked for changes while any server is in flux
+    /// How often the cloud is asked for changes while any server is changing
     #[arg(long, default_value = "2s", value_name = "TIME", value_parser = positive_duration)]
     pub poll_interval: Duration,
     /// How often all servers are listed
@@ -70,21 +70,23 @@ pub struct Timing {
     /// How long a create with an unknown outcome is looked for before another is sent
     #[arg(long, default_value = "60s", value_name = "TIME", value_parser = positive_duration)]
     pub settling_time: Duration,
-    /// How long the cloud must stick to a refusal before it fails a Machine [default: a quarter of
-    /// --settling-time]
+    /// How long the cloud must keep refusing a request before the Machine fails [default: a quarter
+    /// of --settling-time]
     #[arg(long, value_name = "TIME", value_parser = api::duration::parse)]
     pub refusal_timeout: Option<Duration>,
-    /// When a server that is still building is reported. A bare number is minutes
+    /// How long a server may take to build before it is reported as overdue. A bare number is
+    /// minutes
     #[arg(long, default_value = "5m", value_name = "TIME", value_parser = minutes_or_duration,
         env = "CLUSTER_API_OPENSTACK_INSTANCE_CREATE_TIMEOUT")]
     pub create_timeout: Duration,
-    /// When a server that is still being deleted is reported
+    /// How long a server may take to be deleted before it is reported as overdue
     #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
     pub delete_timeout: Duration,
-    /// The first delay after an error
+    /// The first delay after an error, which then doubles, with jitter. Also the first pause of a
+    /// set's circuit breaker, which has no jitter
     #[arg(long, default_value = "1s", value_name = "TIME", value_parser = positive_duration)]
     pub retry_min: Duration,
-    /// The longest delay after repeated errors
+    /// The longest delay after repeated errors, and the longest pause of a set's circuit breaker
     #[arg(long, default_value = "5m", value_name = "TIME", value_parser = positive_duration)]
     pub retry_max: Duration,
     /// How long images, flavors and networks are remembered
@@ -99,7 +101,8 @@ pub struct Timing {
     /// How long a zone and flavor without capacity are passed over
     #[arg(long, alias = "capacity-memory", default_value = "3m", value_name = "TIME", value_parser = positive_duration)]
     pub capacity_ttl: Duration,
-    /// The longest time for which a NodePool passes them over. It doubles from --capacity-ttl
+    /// The longest time for which a NodePool passes over a zone and flavor without capacity. The
+    /// time doubles from --capacity-ttl
     #[arg(long, default_value = "30m", value_name = "TIME", value_parser = positive_duration)]
     pub capacity_ttl_max: Duration,
     /// How long a NodePool passes over a zone and flavor whose Machines are of no use
@@ -111,7 +114,7 @@ pub struct Timing {
     /// How long a NodePool waits for another unschedulable pod before it plans servers
     #[arg(long, default_value = "1s", value_name = "TIME", value_parser = positive_duration)]
     pub batch_idle: Duration,
-    /// The longest that it gathers such pods in all
+    /// The longest time for which a NodePool gathers unschedulable pods before it plans servers
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = positive_duration)]
     pub batch_max: Duration,
     /// How often NodePools look for Nodes that can go, and for waits that have ended
@@ -134,7 +137,7 @@ pub struct Timing {
     /// How long a step of a rolling replacement may take before it is reported as stalled
     #[arg(long, alias = "rollout-patience", default_value = "10m", value_name = "TIME", value_parser = positive_duration)]
     pub rollout_timeout: Duration,
-    /// How long a Node that is not ready is borne with: by a rollout, by a drain after a pod's grace
+    /// How long a Node that is not ready is tolerated: by a rollout, by a drain after a pod's grace
     /// period, and by a health check after an outage of the cloud. Also how long the API server may
     /// be silent before a health check's timeouts begin again
     #[arg(long, default_value = "1m", value_name = "TIME", value_parser = positive_duration)]
@@ -142,7 +145,8 @@ pub struct Timing {
     /// A health check's first pause when replacements keep breaking; it doubles with each round
     #[arg(long, default_value = "1m", value_name = "TIME", value_parser = positive_duration)]
     pub remediation_backoff: Duration,
-    /// The longest such pause, and the age until which a Machine that breaks counts towards it
+    /// A health check's longest pause when replacements keep breaking. Only Machines that break
+    /// below this age count towards the pause
     #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
     pub remediation_backoff_max: Duration,
     /// How often a draining Node's pods are looked at, and refused evictions repeated
@@ -154,7 +158,8 @@ pub struct Timing {
     /// How long a drained Node is kept for pods that came after the cordon and run to completion
     #[arg(long, default_value = "5m", value_name = "TIME", value_parser = api::duration::parse)]
     pub late_pod_timeout: Duration,
-    /// When a server that is up is reported for having no Node, or a new Node for not being ready
+    /// How long a running server may have no Node, or a new Node may not be ready, before that is
+    /// reported
     #[arg(long, default_value = "3m", value_name = "TIME", value_parser = positive_duration)]
     pub join_timeout: Duration,
     /// How long after its server came up a kubelet may join with a credential that servers share
@@ -163,7 +168,7 @@ pub struct Timing {
     /// How often cloud resources that have lost their Machine are counted
     #[arg(long, default_value = "1h", value_name = "TIME", value_parser = positive_duration)]
     pub orphan_count_interval: Duration,
-    /// How old such a resource must be to count
+    /// How old a cloud resource without a Machine must be to count as an orphan
     #[arg(long, default_value = "10m", value_name = "TIME", value_parser = api::duration::parse)]
     pub orphan_grace: Duration,
     /// How long the API server may take to answer

@@ -27,7 +27,8 @@ pub struct JoinSettings {
     /// How long the token in a server's user data is valid, unless it is revoked before
     #[arg(long, default_value = "60m", value_name = "TIME", value_parser = positive_duration)]
     pub token_ttl: Duration,
-    /// Where new servers reach the API server [default: from ConfigMap kube-public/cluster-info]
+    /// Where new servers reach the API server. k3s and RKE2 need it [default: from
+    /// ConfigMap kube-public/cluster-info]
     #[arg(long, value_name = "HOST:PORT", value_parser = endpoint)]
     pub api_server_endpoint: Option<String>,
 }

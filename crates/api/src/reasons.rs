@@ -1,0 +1,276 @@
+//! Every reason of a condition or an Event that we write, with its meaning and what to do about it.
+//! A test keeps the list in step with the code.
+
+/// The texts are in Markdown.
+#[derive(Clone, Copy, Debug)]
+pub struct Reason {
+    pub name: &'static str,
+    /// The conditions and the type of Event that it appears on.
+    pub on: &'static str,
+    pub meaning: &'static str,
+    pub action: &'static str,
+}
+
+/// The reasons of one kind of object that belong together.
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    pub object: &'static str,
+    pub topic: &'static str,
+    pub introduction: &'static str,
+    pub reasons: &'static [Reason],
+}
+
+const fn reason(
+    name: &'static str,
+    on: &'static str,
+    meaning: &'static str,
+    action: &'static str,
+) -> Reason {
+    Reason {
+        name,
+        on,
+        meaning,
+        action,
+    }
+}
+
+const EVENT: &str = "Event";
+const WARNING: &str = "Warning Event";
+const NOTHING: &str = "Nothing.";
+
+#[rustfmt::skip]
+pub const ALL: &[Group] = &[
+    Group { object: "Machine", topic: "Waiting for the server", introduction: "The message has the cloud's own words and its request ID.", reasons: &[
+        reason("Creating", "`InstanceReady`", "The server, or something that it needs, is being created.", NOTHING),
+        reason("Booting", "`InstanceReady`", "The cloud is building and starting the server.", NOTHING),
+        reason("Rebuilding", "`InstanceReady`", "The cloud is rebuilding the server.", NOTHING),
+        reason("Deleting", "`InstanceReady`", "The server and its resources are being deleted.", NOTHING),
+        reason("JoiningPool", "`InstanceReady`", "The server is being added to a load balancer pool.", "Nothing, unless the load balancer is stuck."),
+        reason("LeavingPool", "`InstanceReady`", "The server is being drained and removed from a load balancer pool.", "Nothing, unless the load balancer is stuck."),
+        reason("Settling", "`InstanceReady`", "A create got no definite answer, or its server does not show yet. The operator looks for it during `--settling-time`.", NOTHING),
+        reason("BootOverdue", "`InstanceReady`", "A server or volume is still being created after `--create-timeout`. The operator keeps waiting for it.", "Ask the cloud's administrator, or delete the Machine."),
+        reason("DeleteOverdue", "`InstanceReady`", "A server or volume still exists after `--delete-timeout`. The request is repeated.", "Ask the cloud's administrator."),
+        reason("WaitingForInput", "`InstanceReady`", "A Secret, network, key pair, Role or the like is missing or wrong.", "Supply what the message names."),
+        reason("WaitingForPredecessor", "`InstanceReady`", "A rollout without surge deletes the old Machine before this one gets a server.", "Wait, or see what holds the old Machine."),
+        reason("WaitingForQuota", "`InstanceReady`", "The project's quota is used up. The Machine holds no resources meanwhile.", "Raise the quota, or free some."),
+        reason("NoCapacity", "`InstanceReady`", "No host has room for the server. A fallback is tried next.", NOTHING),
+        reason("Throttled", "`InstanceReady`", "The cloud answers 429, which means too many requests. The request is repeated.", "Nothing. If it lasts, lower `--cloud-rate`."),
+        reason("CloudUnavailable", "`InstanceReady`", "The cloud fails or does not answer. The request is repeated.", "Nothing. If it lasts, give the request ID to the cloud's administrator."),
+        reason("NameTaken", "`InstanceReady`", "A server of this name exists and cannot be adopted.", "Use another name, or claim the server as the message says."),
+        reason("ClaimRefused", "`InstanceReady`", "`spec.providerID` names the server of another Machine or installation.", "Delete this Machine, which leaves the server alone. Or hand the server over as the message says."),
+        reason("ProviderIDChanged", "`InstanceReady`", "`spec.providerID` was edited. The operator still manages the original server.", "Put the old value back."),
+        reason("WrongProject", "`InstanceReady`", "The credentials are for another project than the server's, or that cannot be ruled out.", "Restore the credentials. If the server is really gone, annotate the Machine as the message says."),
+        reason("LossUnconfirmed", "`InstanceReady`", "The cloud says that the server is gone, but a second check does not confirm it.", "If the cloud has an outage, wait. If the server is really gone, annotate the Machine as the message says."),
+        reason("ServerVanished", "`InstanceReady`, Warning Event", "A server disappeared while it was being built, so the next create is delayed.", "Find out what deletes the servers, from the cloud's log of actions."),
+        reason("ServerNotRunning", "`InstanceReady`", "The server is stopped, rebooting or in error.", "Start the server, or replace the Machine."),
+        reason("ServerLocked", "`InstanceReady`", "The server is locked, so it cannot be deleted.", "Unlock the server."),
+        reason("PortLost", "`InstanceReady`", "Somebody deleted or detached a port of the server.", "Replace the Machine."),
+        reason("WriteRefused", "`InstanceReady`, `InstanceExists`", "Kubernetes refuses a write to the Machine, so its status is out of date.", "Fix what the message quotes."),
+        reason("InstanceNotCreated", "`InstanceExists`", "The server has not been created yet.", "Read `InstanceReady`."),
+        reason("ErrorCheckingProvider", "`InstanceExists`", "The operator cannot tell whether the server exists.", "Read `InstanceReady`."),
+    ]},
+    Group { object: "Machine", topic: "Failed Machines", introduction: "The phase `Failed` is final. `status.errorMessage` has the details.", reasons: &[
+        reason("InvalidConfiguration", "`InstanceReady`, `status.errorReason`", "The spec is malformed, or names an image, flavor, zone or server group that does not exist.", "Correct the spec or the set's template, and replace the Machine."),
+        reason("CreateError", "`InstanceReady`, `status.errorReason`", "The server or a volume ended in error before the first boot.", "Read the cloud's fault in the message, and replace the Machine."),
+        reason("InsufficientResources", "`InstanceReady`, `status.errorReason`", "No host has room and no fallback is left. In an autoscaled set, it can also mean that the quota is used up.", "Choose another flavor or zone, or raise the quota. Then replace the Machine."),
+        reason("InstanceMissing", "`InstanceReady`, `InstanceExists`", "Somebody else deleted the server after it had booted. It is never created again.", "Delete the Machine."),
+    ]},
+    Group { object: "Machine", topic: "Edits of the spec", introduction: "`SpecApplied` is present only while an edit cannot be applied.", reasons: &[
+        reason("NeedsNewServer", "`SpecApplied`", "The keys that the message names cannot be changed on a running server.", "Revert the edit, or replace the Machine."),
+        reason("InvalidConfiguration", "`SpecApplied`", "The provider spec cannot be read, so no edit is applied.", "Run `machinewright check`, which names the key."),
+        reason("UnknownKey", WARNING, "The provider spec has a key that is unknown or has no effect.", "Correct or remove the key."),
+        reason("FeatureUnavailable", WARNING, "This cloud may not honour a key of the spec.", "Remove the key, or check that the server has what you need."),
+        reason("Updated", EVENT, "An edit was applied, a floating IP was attached or detached, or a pool member was created.", NOTHING),
+    ]},
+    Group { object: "Machine", topic: "Events about the server", introduction: "Each new error in `InstanceReady` also raises one of the first four.", reasons: &[
+        reason("FailedValidate", WARNING, "The Machine was rejected as invalid.", "Correct what the message names."),
+        reason("FailedCreate", WARNING, "An error keeps the server from being created.", "Look up the reason of `InstanceReady`."),
+        reason("FailedUpdate", WARNING, "An error concerns a server that exists.", "Look up the reason of `InstanceReady`."),
+        reason("FailedDelete", WARNING, "An error holds up the deletion.", "Look up the reason of `InstanceReady`."),
+        reason("Created", EVENT, "The cloud accepted the create of the server.", NOTHING),
+        reason("Adopted", EVENT, "The Machine took over a server that existed.", NOTHING),
+        reason("Deleted", EVENT, "Nothing of the Machine is left in the cloud.", NOTHING),
+        reason("FallingBack", EVENT, "No host had room, so the next entry of `fallbacks` is tried.", NOTHING),
+        reason("DuplicateServer", WARNING, "A second server was created for this Machine, and is being deleted.", NOTHING),
+        reason("ResourceKept", WARNING, "A resource was not deleted. For example, another server uses it, or the volume has a snapshot.", "Delete the resource yourself when it is no longer needed."),
+        reason("TagsRefused", WARNING, "The cloud refused to tag the server, so it costs one more request at every full list.", "Ask the cloud's administrator to allow server tags."),
+        reason("PoolDrained", EVENT, "The server was drained from a load balancer. The message counts the connections before and after.", NOTHING),
+        reason("PoolDrainSkipped", WARNING, "The deletion went on although a load balancer could not be searched or drained.", "Check the load balancer for a member that stayed behind."),
+        reason("CredentialsKeyIgnored", WARNING, "`clouds.yaml` has a key that has no effect.", "Correct or remove the key."),
+        reason("CredentialsNotCopied", WARNING, "The operator could not keep its copy of the credentials.", "Fix what the message names. Until then, delete Machines before their Secret."),
+        reason("ProjectKept", WARNING, "Keys of `clouds.yaml` that earlier releases ignored lead to another project. This Machine stays in its own.", "Check which project you want. New Machines use those keys."),
+    ]},
+    Group { object: "Machine", topic: "Joining the cluster", introduction: "`NodeJoined` and `NodeLinked` are present only while something is wrong.", reasons: &[
+        reason("JoinOverdue", "`NodeJoined`, Warning Event", "The server has run for `--join-timeout` without a Node. The message gives the likely cause.", "Run `machinewright console --explain MACHINE`."),
+        reason("AmbiguousNode", "`NodeLinked`, Warning Event", "Several Nodes match the Machine, or the match by address is in doubt.", "Delete the stale Node, or give the kubelet a providerID or the Machine's name."),
+        reason("ProviderIDMismatch", "`NodeLinked`, Warning Event", "The Node's providerID differs from the Machine's. **The cluster autoscaler deletes such a Machine.**", "Have the kubelet or the cloud controller use the Machine's providerID, and replace the Machine. For OpenStack's cloud controller, unset `OS_CCM_REGIONAL`. On k3s and RKE2, set the `kubelet-arg` `provider-id`."),
+        reason("InvalidNodeMetadata", "`NodeLinked`, Warning Event", "Kubernetes refuses a label, annotation or taint. The Node gets only its providerID and the Machine's name.", "Correct what the message quotes."),
+        reason("CertificateRefused", WARNING, "A kubelet's certificate request names this Machine but fails a check. It stays pending.", "Fix what the message names. The kubelet's node name must be the Machine's name."),
+    ]},
+    Group { object: "Machine", topic: "Hooks and draining", introduction: "A Node is drained before its server is deleted or rebuilt.", reasons: &[
+        reason("HookPresent", "`Drainable`, `Terminable`", "A lifecycle hook holds that step of a deletion.", "Wait for the hook's owner to remove it."),
+        reason("WaitingForControlPlane", "`Drained`", "Another control-plane Node is cordoned.", "Wait for that Node, or uncordon it."),
+        reason("Draining", "`Drained`", "The drain waits for pods to end.", NOTHING),
+        reason("EvictionRefused", "`Drained`", "A pod cannot be evicted, mostly because of its disruption budget.", "Make room for the pod elsewhere, or change the budget. `machinewright/drain-timeout` overrules budgets."),
+        reason("WaitingForVolumes", "`Drained`", "Volumes are still attached to the Node.", "Nothing. If it lasts, look at the CSI driver."),
+        reason("DrainError", "`Drained`", "The API server refused something other than an eviction.", "Fix what the message quotes."),
+        reason("DrainBlocked", EVENT, "The drain waits for a `preDrain` hook or for another control-plane Node.", "Read `Drainable` and `Drained`."),
+        reason("DrainProceeds", EVENT, "The Node was cordoned, and the drain has begun.", NOTHING),
+        reason("DrainRequeued", "Event, Warning Event", "The drain is not finished, and will be tried again.", "Look up the reason of `Drained`."),
+        reason("DrainSucceeded", EVENT, "The Node is drained.", NOTHING),
+        reason("DrainSkipped", EVENT, "The Node is not drained. The message says why.", NOTHING),
+        reason("DrainTimedOut", WARNING, "The drain gave up on the remaining pods after `machinewright/drain-timeout`.", "Check that those pods run elsewhere."),
+        reason("VolumeDetachTimedOut", WARNING, "The deletion went on although volumes were still attached.", "Check that the pods of those volumes start elsewhere."),
+        reason("InvalidDrainTimeout", WARNING, "`machinewright/drain-timeout` cannot be read.", "Write a duration such as `20m`."),
+        reason("InvalidVolumeDetachTimeout", WARNING, "`machinewright/volume-detach-timeout` cannot be read.", "Write a duration such as `10m`."),
+    ]},
+    Group { object: "Machine", topic: "Rebuilds", introduction: "`Rebuilt` is present only during a rebuild. Its reason is the stage.", reasons: &[
+        reason("Checking", "`Rebuilt`", "The operator asks the cloud whether it can rebuild the server. It waits for a locked or busy server.", "Nothing, unless the server is locked."),
+        reason("Draining", "`Rebuilt`", "The Node is cordoned and drained, within its disruption budgets.", "Nothing, unless the message names a budget."),
+        reason("Detaching", "`Rebuilt`", "The server leaves its pools. Then every CSI volume has to be detached, with no timeout.", "Remove any DaemonSet pods that have such volumes."),
+        reason("Drained", "`Rebuilt`", "The rollout checks once more that it wants the rebuild.", NOTHING),
+        reason("Approved", "`Rebuilt`", "The rollout has handed over its current template.", NOTHING),
+        reason("Requested", "`Rebuilt`", "The request is being sent. The rebuild can no longer be cancelled.", NOTHING),
+        reason("Rebuilding", "`Rebuilt`, Event", "The cloud has accepted the request.", NOTHING),
+        reason("Booting", "`Rebuilt`", "The new guest runs, and its Node is not ready yet.", NOTHING),
+        reason("Failed", "`Rebuilt`", "The cloud could not rebuild the server. The message has its fault.", "Correct or revert the template, or delete the Machine."),
+        reason("Cancelling", "`Rebuilt`", "The Node is uncordoned, and the server rejoins its pools.", NOTHING),
+        reason("Rebuilt", EVENT, "The rebuild is complete, and the new Node is ready.", NOTHING),
+        reason("RebuildCancelled", EVENT, "The rebuild was called off, and the server is unchanged.", NOTHING),
+        reason("RebuildRefused", WARNING, "The cloud will not rebuild this server, so the Machine is replaced instead.", NOTHING),
+        reason("RebuildFailed", WARNING, "A step of the rebuild met an error.", "Read `Rebuilt`."),
+    ]},
+    Group { object: "Machine", topic: "Remediation and repair", introduction: "A health check causes these. `Repaired` is present only during a repair, and its reason is the stage.", reasons: &[
+        reason("DetectedUnhealthy", EVENT, "The Machine is unhealthy, and its timeout has begun.", "Fix the cause, or let the health check act."),
+        reason("SkippedNoController", EVENT, "The Machine is unhealthy. It stays, because no set would replace it.", "Repair or delete the Machine yourself."),
+        reason("MachineDeleted", EVENT, "The health check deleted the Machine. The message gives the cause.", NOTHING),
+        reason("MachineDeletionFailed", WARNING, "The health check could not delete the Machine.", "Fix what the message quotes."),
+        reason("RemediationRequested", EVENT, "The Machine was handed to an external remediation controller.", NOTHING),
+        reason("RepairStarted", EVENT, "The health check began to reboot or fence the server.", NOTHING),
+        reason("Stopping", "`Repaired`", "The server is being stopped. If the Node recovers first, the repair is called off.", "Nothing. If it lasts, ask whether the host is down."),
+        reason("Fencing", "`Repaired`", "The server is stopped. The Node is tainted as out of service, which frees its pods and volumes.", NOTHING),
+        reason("Fenced", "`Repaired`", "The server stays stopped, and the Machine is replaced.", NOTHING),
+        reason("Booting", "`Repaired`", "The server was started, and its Node is not ready yet.", NOTHING),
+        reason("StoppingServer", EVENT, "The cloud was asked to stop the server.", NOTHING),
+        reason("NodeFenced", EVENT, "The Node was tainted as out of service.", NOTHING),
+        reason("StartingServer", EVENT, "The cloud was asked to start the server, in a repair or after a rebuild.", NOTHING),
+        reason("Repaired", EVENT, "The Node is ready again.", NOTHING),
+        reason("RepairFailed", WARNING, "A step of the repair met an error, and is tried again.", "Fix what the message quotes."),
+    ]},
+    Group { object: "Machine", topic: "Other reasons of a Machine", introduction: "`Paused` is written only on OpenShift, under the feature gate `MachineAPIMigration`.", reasons: &[
+        reason("AuthoritativeAPIMachineAPI", "`Paused`", "The Machine API is in charge of the Machine, so it is not paused.", NOTHING),
+        reason("AuthoritativeAPINotMachineAPI", "`Paused`", "Another API is in charge of the Machine, so the operator leaves it alone.", NOTHING),
+        reason("Kept", EVENT, "The NodePool does not remove this Node. The message names the pod, budget or annotation that keeps it.", "Change that if you want the Node to go."),
+    ]},
+
+    Group { object: "MachineSet", topic: "Machines that are not available", introduction: "The message counts the Machines by cause. The reason is one of these, or that of a Machine's `InstanceReady`.", reasons: &[
+        reason("InvalidConfiguration", "`MachinesReady`, `status.errorReason`", "The set is invalid, so it is not scaled.", "Correct what the message names."),
+        reason("NotCreated", "`MachinesReady`", "Machines have yet to be created.", "If it lasts, read the message and `CreatesAllowed`."),
+        reason("WaitingForTheServer", "`MachinesReady`", "Work on the Machines' servers has not begun.", NOTHING),
+        reason("WaitingToJoin", "`MachinesReady`", "Servers are up, and their Nodes have not joined.", "If it lasts, read the Machines' `NodeJoined`."),
+        reason("WaitingOutMinReadySeconds", "`MachinesReady`", "Nodes are ready, but not yet for `minReadySeconds`.", NOTHING),
+        reason("NotReady", "`MachinesReady`", "Nodes are not ready.", "Look at the Nodes, or let a health check replace them."),
+        reason("Lost", "`MachinesReady`", "The Machines' Nodes were deleted.", "Delete the Machines, or let a health check do so."),
+        reason("Failed", "`MachinesReady`", "Machines have failed. They still count towards `replicas`.", "Fix the cause, and delete the Machines."),
+        reason("UnderRepair", "`MachinesReady`", "A health check is rebooting or fencing servers.", NOTHING),
+        reason("BeingRebuilt", "`MachinesReady`", "A rollout is rebuilding servers.", NOTHING),
+    ]},
+    Group { object: "MachineSet", topic: "Scaling", introduction: "`CreatesAllowed` is present only while the set holds creates back.", reasons: &[
+        reason("BackingOff", "`CreatesAllowed`", "Five creates in a row led to no Node, so the set pauses between further tries.", "Fix the cause, which the Machines' Events show. To try again at once, remove the annotation `machinewright/failed-creates`."),
+        reason("TooManyPending", "`CreatesAllowed`", "Too many Machines have no server.", "Check `replicas` and the quota, and delete failed Machines. `machinewright/max-pending` raises the limit."),
+        reason("WaitingForDeletion", "`CreatesAllowed`", "`machinewright/replacement-surge` makes a replacement wait until the old Machine has gone.", "Wait, or see what holds the old Machine."),
+        reason("CreatesFailing", WARNING, "`CreatesAllowed` has the reason `BackingOff`.", "See `BackingOff`."),
+        reason("ReconcileError", WARNING, "The set is invalid, a write was refused, or the autoscaler's annotations could not be computed.", "Fix what the message names."),
+        reason("SuccessfulCreate", EVENT, "The set created a Machine.", NOTHING),
+        reason("SuccessfulDelete", EVENT, "The set deleted a Machine.", NOTHING),
+        reason("Adopted", EVENT, "The set took over a Machine that matches its selector and had no owner.", NOTHING),
+        reason("Released", EVENT, "A Machine no longer matches the selector, so the set let go of it. Its server stays.", "Delete the Machine if you do not need it."),
+        reason("NotAdopted", WARNING, "The NodePool that the set names does not adopt it. The message says why.", "Make the pool's template, flavors and zones fit the set."),
+    ]},
+    Group { object: "MachineSet", topic: "Rollouts and images", introduction: "`UpToDate` is `True` when every Machine fits the template.", reasons: &[
+        reason("Progressing", "`UpToDate`", "The rollout is under way. The message says what is left and what it waits for.", NOTHING),
+        reason("Paused", "`UpToDate`", "The rollout is paused.", "Run `machinewright rollout resume NAME`."),
+        reason("WaitingForWindow", "`UpToDate`", "The rollout's window is closed. The message says when it opens.", NOTHING),
+        reason("Stalled", "`UpToDate`", "A new Machine did not come up or has no room, a drain has outlasted `--rollout-timeout`, or admission stands in the way.", "Follow the message, which says how to go on."),
+        reason("NeedsReplacement", "`UpToDate`", "`InPlaceOnly` has done what it can. The message names the keys that are left.", "Delete the Machines, or choose another kind of rollout."),
+        reason("InvalidConfiguration", "`UpToDate`", "A rollout setting or the template is wrong, so nothing starts.", "Correct what the message names."),
+        reason("Replacing", EVENT, "The rollout took a step in replacing a Machine.", NOTHING),
+        reason("Updating", EVENT, "The rollout edited a Machine in place.", NOTHING),
+        reason("Rebuilding", EVENT, "The rollout began to rebuild a Machine.", NOTHING),
+        reason("RolloutComplete", EVENT, "Every Machine fits the template.", NOTHING),
+        reason("RolloutStalled", WARNING, "`UpToDate` has the reason `Stalled`.", "See `Stalled`."),
+        reason("ImagePinned", EVENT, "The `imageSelector` now stands for this image. New Machines boot it.", NOTHING),
+        reason("ImageNotSelected", WARNING, "The cloud cannot be asked, no image matches, or only older ones do. The pinned image stays.", "Check the selector and the images, as the message says."),
+    ]},
+
+    Group { object: "MachineHealthCheck", topic: "Holding remediation back", introduction: "While `RemediationAllowed` is `False`, an unhealthy Machine may be left alone.", reasons: &[
+        reason("TooManyUnhealthy", "`RemediationAllowed`", "More Machines are unhealthy than `maxUnhealthy` allows.", "Look for a shared cause, or delete Machines by hand."),
+        reason("TimeoutRestarted", "`RemediationAllowed`", "A Machine's timeout began again after an outage or a restart of the operator.", "Wait for one timeout. If it lasts, read the operator's restart count and log."),
+        reason("MassFailure", "`RemediationAllowed`", "Many Nodes are down, and the last round of remediation has not helped yet.", "Check the network, the API server's load balancer and the certificates. `machinewright/remediate-now` goes on at once."),
+        reason("BackingOff", "`RemediationAllowed`", "Replacements keep breaking, so the check pauses between them.", "Check the image and the user data. To end the pause, remove the annotation `machinewright/remediations`."),
+        reason("ControlPlaneAtRisk", "`RemediationAllowed`", "The other ready control-plane Machines are no majority, or one of them is being deleted.", "Wait for that deletion, or repair the control plane by hand."),
+        reason("ServerInMaintenance", "`RemediationAllowed`", "The check asks for repairs, and the server is locked, migrating, paused, shelved or in rescue.", "Wait for the maintenance to end."),
+        reason("ReplacementDisabled", "`RemediationAllowed`", "The check allows only `Reboot`, which has not helped or does not apply.", "Repair or delete the Machine yourself."),
+        reason("InvalidConfiguration", "`RemediationAllowed`", "A field or an annotation of the check is wrong.", "Correct what the message names."),
+        reason("RemediationRestricted", WARNING, "`RemediationAllowed` is `False`.", "Look up its reason."),
+    ]},
+    Group { object: "MachineHealthCheck", topic: "Remediating", introduction: "The two conditions are present only on a check with a `remediationTemplate`.", reasons: &[
+        reason("ExternalRemediationTemplateNotFound", "`ExternalRemediationTemplateAvailable`", "The template cannot be read.", "Create the template, and apply `config/rbac/remediation.yaml`."),
+        reason("ExternalRemediationRequestCreationFailed", "`ExternalRemediationRequestAvailable`", "A remediation request could not be created.", "Fix what the message quotes."),
+        reason("MachineDeleted", EVENT, "The check deleted a Machine. The message gives the cause.", NOTHING),
+        reason("RepairStarted", EVENT, "The check began to reboot or fence a server.", NOTHING),
+    ]},
+
+    Group { object: "NodePool", topic: "Conditions of a NodePool", introduction: "An offering is one flavor in one zone. `Ready` can also have a Machine's reason for a cloud that cannot be read, such as `CloudUnavailable`. `NodesReady` can also have the reasons of a set's `MachinesReady`, and `UpToDate` those of a set's `UpToDate`.", reasons: &[
+        reason("InvalidConfiguration", "`Ready`", "The pool is invalid, so it changes nothing.", "Correct what the message names."),
+        reason("NoOfferings", "`Ready`", "The cloud has none of the pool's flavors in the pool's zones.", "Correct `flavors` or `zones`."),
+        reason("OfferingsBroken", "`Ready`", "Two offerings are broken, so the pool does not grow.", "Correct the template. The message says what went wrong."),
+        reason("PodsUnreadable", "`Ready`", "The operator may not read what it needs to plan for pods.", "Apply this release's `config/rbac/operator.yaml`."),
+        reason("WriteRefused", "`Ready`", "Kubernetes refuses a write that the pool needs.", "Fix what the message quotes."),
+        reason("Starting", "`NodesReady`", "A Node has joined, but still has a startup taint or waits for its device plugin.", NOTHING),
+        reason("LimitReached", "`NodesReady`", "The pool's `limits` leave no room for `replicas`, `minNodes` or the headroom.", "Raise the limit."),
+        reason("QuotaExceeded", "`NodesReady`", "The quota leaves no room for `replicas`, `minNodes` or the headroom.", "Raise the quota, or free some."),
+        reason("OfferingUnavailable", "`NodesReady`", "The offerings that the pool needs are barred or broken.", "Read `OfferingsAvailable`."),
+        reason("Barred", "`OfferingsAvailable`", "No host took a server of this offering. It is tried again after a pause.", "Wait, or give the pool more flavors or zones."),
+        reason("OutOfQuota", "`OfferingsAvailable`", "The quota has no room for this offering.", "Raise the quota, or free some."),
+        reason("Broken", "`OfferingsAvailable`", "Two Machines in a row never joined, lacked their GPU, or had no room for their pods.", "Correct the template. Otherwise it is tried again after `--broken-ttl`."),
+        reason("NotOffered", "`OfferingsAvailable`, `UpToDate`", "The cloud or the pool no longer has this flavor or zone. Its Machines stay while they are needed, and are not updated.", "Restore the flavor or zone, or delete its Machines."),
+    ]},
+    Group { object: "NodePool", topic: "Events of a NodePool", introduction: "`kubectl describe nodepool` shows them.", reasons: &[
+        reason("AddingMachines", EVENT, "The pool asked for more Machines. The message says why.", NOTHING),
+        reason("RemovingMachine", EVENT, "The pool is removing a Machine. The message says why.", NOTHING),
+        reason("Adopted", EVENT, "The pool took over a MachineSet.", NOTHING),
+        reason("OfferingBarred", WARNING, "An offering is passed over because no host took its server.", "See `Barred`."),
+        reason("OfferingBroken", WARNING, "An offering is passed over because its Machines were of no use.", "See `Broken`."),
+        reason("TwoAutoscalers", WARNING, "Sets of the cluster autoscaler exist too, so both may create a server for the same pod.", "Keep their pods apart with taints, or move the sets into the pool."),
+    ]},
+
+    Group { object: "Pod", topic: "Pending pods", introduction: "While a NodePool exists, pending pods get these Events. `kubectl describe pod` shows them.", reasons: &[
+        reason("Nominated", EVENT, "A Machine with room for the pod is on its way.", NOTHING),
+        reason("NothingFits", WARNING, "No offering could run the pod. The message gives the nearest miss.", "Change the pod, or give a pool the flavor, zone or label that it needs."),
+        reason("LimitReached", WARNING, "An offering would fit, but its pool has reached a limit.", "Raise the limit that the message names."),
+        reason("QuotaExceeded", WARNING, "An offering would fit, but the quota is used up.", "Raise the quota, or free some."),
+        reason("OfferingUnavailable", WARNING, "The offerings that would fit are barred or broken.", "Read the pool's `OfferingsAvailable`."),
+        reason("NotModelled", WARNING, "The pool cannot tell whether a server would help, so it creates none.", "Change what the message names, or add Nodes for this pod yourself."),
+        reason("FitsExistingNode", WARNING, "A Node seems to have had room for a minute, but the scheduler does not use it.", "Read the scheduler's Events on the pod."),
+        reason("DidNotFit", WARNING, "The pod stayed pending although there was a Node for it. It gets no other until `--broken-ttl` has passed.", "Read the scheduler's Events on the pod."),
+    ]},
+
+    Group { object: "Node", topic: "The cloud node controller", introduction: "These Events are raised on CloudStack, in the namespace `default`.", reasons: &[
+        reason("Synced", EVENT, "The Node was initialized from its VM.", NOTHING),
+        reason("DeletingNode", EVENT, "The Node was deleted, because its VM no longer exists.", NOTHING),
+        reason("FailedSync", WARNING, "The Node's VM could not be looked up, or it cannot be proved to be gone.", "Fix what the message names. If the VM is gone, delete the Node yourself."),
+    ]},
+
+    Group { object: "CertificateSigningRequest", topic: "Kubelet certificates", introduction: "A request that fails a check stays pending. It is never denied.", reasons: &[
+        reason("NodeCSRApprove", "`Approved`", "The request matches the Machine that the message names.", NOTHING),
+    ]},
+
+    Group { object: "Any of our objects", topic: "Summaries and errors", introduction: "`Reconciling` and `Stalled` sum up the other conditions for Flux and Helm. They repeat the reason that matters most, or have one of their own.", reasons: &[
+        reason("WaitingToJoin", "`Reconciling`", "The Machine's server is up, and its Node has not joined.", NOTHING),
+        reason("Deleting", "`Reconciling`", "The Machine is being deleted.", NOTHING),
+        reason("Progressing", "`Reconciling`", "The Machines have not yet been compared with a new template.", NOTHING),
+        reason("Malformed", WARNING, "The object cannot be read, and is ignored until it is corrected.", "Correct the field that the message names."),
+        reason("WriteRefused", WARNING, "Validation, admission or RBAC refused the operator's write to the object.", "Fix what the message quotes."),
+    ]},
+];
