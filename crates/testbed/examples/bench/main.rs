@@ -70,6 +70,7 @@ enum Part {
     /// The cost at rest, a restart, and changes behind the operator's back
     Rest,
     Fairness,
+    Deletion,
 }
 
 /// What every contestant is asked to do.
@@ -121,7 +122,7 @@ fn main() -> std::io::Result<()> {
         }
         scenario().flag("--leader-elect", "").run(async |bed| {
             work.stage(bed).await;
-            runs::machinewright(bed, work, wants(Part::Rest), &mut ours).await;
+            runs::machinewright(bed, work, wants, &mut ours).await;
         });
         if wants(Part::Fairness) {
             scenario().run(async |bed| {

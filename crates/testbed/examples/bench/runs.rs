@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::meters::{cpu_time, kubernetes_writes, peak_mib};
 use crate::report::Run;
 use crate::timeline::{Nodes, Timeline};
-use crate::{Work, nodes};
+use crate::{Part, Work, nodes};
 
 /// What is written for a Machine, and all that the operator can write but its Lease.
 const FOR_MACHINES: &str = "machines|nodes|events";
@@ -20,7 +20,12 @@ const REST: Duration = Duration::from_mins(1);
 /// Longer than the interval between two full lists.
 const AFTER_RESTART: Duration = Duration::from_secs(35);
 
-pub(crate) async fn machinewright(bed: &Bed, work: Work, rests: bool, run: &mut Run) {
+pub(crate) async fn machinewright(
+    bed: &Bed,
+    work: Work,
+    wants: impl Fn(Part) -> bool,
+    run: &mut Run,
+) {
     let timeline = Timeline::follow(bed, Nodes::Join);
     start(bed).await;
     let writes = kubernetes_writes(bed, FOR_MACHINES).await;
@@ -40,15 +45,18 @@ pub(crate) async fn machinewright(bed: &Bed, work: Work, rests: bool, run: &mut 
 
     let mut peak = peak_mib(bed.operator.process_id());
     run.note("Peak memory until Running, MiB", peak);
-    if rests {
+    if wants(Part::Rest) {
         measure_rest(bed, &timeline, run).await;
         peak = peak_mib(bed.operator.process_id());
         measure_restart(bed, run).await;
         measure_drift(bed, &timeline, run).await;
     }
-    measure_deletion(bed, &timeline, set.scale(0), run).await;
+    if wants(Part::Deletion) {
+        measure_deletion(bed, &timeline, set.scale(0), run).await;
+    }
     let peak = peak.max(peak_mib(bed.operator.process_id()));
     run.note("Peak memory, MiB", peak);
+    bed.operator.stop().await;
 }
 
 /// A peer has no controller for sets or Nodes, so it gets bare Machines, and no Node joins.
