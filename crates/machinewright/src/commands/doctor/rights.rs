@@ -66,7 +66,7 @@ fn judge(who: &str, lacking: &[Right], may_make_tokens: bool) -> Vec<Finding> {
         Finding::warning(
             "rights",
             format!("{who} may not make join tokens"),
-            "if the user data uses .Token, apply config/rbac/join-tokens.yaml",
+            "if the user data uses .Token or .K3sToken, apply config/rbac/join-tokens.yaml",
         )
     });
     [usual].into_iter().chain(tokens).collect()
