@@ -31,7 +31,7 @@ mod storage;
 
 pub use cluster::Cluster;
 pub use grow::{Growth, PlannedNode, Purpose, Shortfall, Target, grow};
-pub use node::{Node, NodeState, Taint};
+pub use node::{HOSTNAME_LABEL, Node, NodeState, Taint};
 pub use pod::{DaemonSet, Interner, Owner, Pod, PodId, PodState, Shape};
 pub use pool::{Amounts, Headroom, Offering, OfferingId, Pool, default_cost};
 pub use refusal::{Miss, Refusal, Shortage, Unmodelled};

@@ -8,7 +8,7 @@ use k8s_openapi::api::storage::v1::CSINode;
 
 use crate::{Labels, OfferingId, Resources, resources};
 
-pub(crate) const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::selector::{NodeTerm, Requirement, Selector};
+use crate::selector::{NodeTerm, Operator, Requirement, Selector};
 use crate::{Node, Pod, Unmodelled};
 
 /// The labels by which old volumes state their place, each with the label that replaced it.
@@ -29,6 +29,10 @@ pub struct Storage {
     volumes: BTreeMap<String, Backing>,
     /// Only the classes that make a volume once its pod has a Node.
     classes: BTreeMap<String, Backing>,
+    /// Each bound claim as `namespace/name`, by its volume.
+    claimants: BTreeMap<String, String>,
+    /// Volumes, by the values that their affinity asks of a Node.
+    by_place: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +66,13 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
+    fn places(&self) -> impl Iterator<Item = &String> {
+        (self.affinity.iter().flatten())
+            .flat_map(|term| term.labels.0.iter().chain(&term.name.0))
+            .filter(|it| it.operator == Operator::In)
+            .flat_map(|it| &it.values)
+    }
+
     pub(crate) fn includes(&self, node: &Node) -> bool {
         let has_place = || {
             PLACE_LABELS
@@ -125,6 +136,10 @@ impl Storage {
             .flatten();
         let is_exclusive = modes.any(|it| it == "ReadWriteOncePod");
         let namespace = meta.namespace.clone().unwrap_or_else(|| "default".into());
+        if let Binding::Volume(volume) = &binding {
+            let claim = format!("{namespace}/{}", name(meta));
+            self.claimants.insert(volume.clone(), claim);
+        }
         self.claims.entry(namespace).or_default().insert(
             name(meta),
             Claim {
@@ -149,6 +164,10 @@ impl Storage {
                 labels: labels.collect(),
             },
         };
+        for place in backing.reach.places() {
+            let volumes = self.by_place.entry(place.clone()).or_default();
+            volumes.push(name(meta));
+        }
         self.volumes.insert(name(meta), backing);
     }
 
@@ -186,6 +205,13 @@ impl Storage {
             matches!(binding, Some(Binding::Volume(volume))
                 if self.volumes.get(volume).is_some_and(|it| it.reach != Reach::default()))
         })
+    }
+
+    /// A claim whose volume is on this host. Each driver of local volumes names the host under a
+    /// label of its own, so only the value is compared.
+    pub fn local_claim(&self, host: &str) -> Option<&String> {
+        let mut volumes = self.by_place.get(host)?.iter();
+        volumes.find_map(|it| self.claimants.get(it))
     }
 
     fn claim(&self, (namespace, name): ClaimId) -> Option<&Claim> {

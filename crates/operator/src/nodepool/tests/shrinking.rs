@@ -57,6 +57,29 @@ fn the_policy_says_which_nodes_go() {
 }
 
 #[test]
+fn a_claimed_local_volume_keeps_its_node_although_its_pod_has_gone() {
+    let mut world = with_empty_nodes(3, json!({"budget": "100%"}));
+    for (name, host) in [("claimed", "m1"), ("free", "m2")] {
+        let on_host = json!({"key": "driver.example/node", "operator": "In", "values": [host]});
+        let required = json!({"nodeSelectorTerms": [{"matchExpressions": [on_host]}]});
+        let spec = json!({"nodeAffinity": {"required": required}});
+        let volume = json!({"metadata": {"name": name}, "spec": spec});
+        world
+            .storage
+            .add_volume(&serde_json::from_value(volume).unwrap());
+    }
+    let bound = json!({"pv.kubernetes.io/bind-completed": "yes"});
+    let metadata = json!({"name": "data", "namespace": "ns", "annotations": bound});
+    let claim = json!({"metadata": metadata, "spec": {"volumeName": "claimed"}});
+    world
+        .storage
+        .add_claim(&serde_json::from_value(claim).unwrap());
+    world.run(20 * MINUTE);
+    assert_eq!(world.members.iter().map(Member::name).join(" "), "m1");
+    assert!(world.told("the local volume of claim ns/data") > 0);
+}
+
+#[test]
 fn some_pods_and_annotations_keep_a_node() {
     let annotated = |key: &str, value| json!({"metadata": {"annotations": {key: value}}});
     let nothing = || json!({});

@@ -14,7 +14,7 @@ use k8s_openapi::api::storage::v1::CSINode;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube::core::{Selector, SelectorExt};
-use planner::{DaemonSet, Labels, Owner, PodState, Storage};
+use planner::{DaemonSet, HOSTNAME_LABEL, Labels, Owner, PodState, Storage};
 
 pub(super) use self::watcher::{Change, Watcher};
 use crate::runtime::Key;
@@ -170,6 +170,14 @@ impl Workload {
         };
         if let Some(key) = KEEP_NODE_ANNOTATIONS.into_iter().find(is_set) {
             return Some(format!("its Node has the annotation {key}"));
+        }
+        let hosts = [
+            node.metadata.name.as_ref(),
+            node.labels().get(HOSTNAME_LABEL),
+        ];
+        let mut hosts = hosts.into_iter().flatten();
+        if let Some(claim) = hosts.find_map(|it| self.storage.local_claim(it)) {
+            return Some(format!("its Node holds the local volume of claim {claim}"));
         }
         self.movable_on(&node.name_any()).find_map(|pod| {
             let planner::Pod { id, labels, .. } = &pod.model;
