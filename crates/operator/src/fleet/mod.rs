@@ -25,7 +25,7 @@ pub(crate) use self::selected_labels::keep_selected_labels;
 use crate::node;
 use crate::runtime::{Context, Controller, Index, Key, Next, Queue, Result};
 
-const MACHINES_PER_DEBOUNCE: usize = 250;
+const MACHINES_PER_DEBOUNCE: usize = 500;
 /// Half of what the API server is sent at once, which leaves room for everybody else.
 const LARGEST_BATCH: usize = 16;
 

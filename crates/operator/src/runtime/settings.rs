@@ -131,7 +131,7 @@ pub struct Timing {
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = positive_duration)]
     pub secret_poll_interval: Duration,
     /// How long changes to a set's or a check's Machines are gathered into one pass, for
-    /// each 250 Machines
+    /// each 500 Machines
     #[arg(long, default_value = "100ms", value_name = "TIME", value_parser = positive_duration)]
     pub debounce: Duration,
     /// How long a step of a rolling replacement may take before it is reported as stalled

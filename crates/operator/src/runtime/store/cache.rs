@@ -41,6 +41,10 @@ impl<K: Kind> Cache<K> {
         self.objects.len()
     }
 
+    pub(super) fn watched_version(&self) -> u64 {
+        self.watched_version
+    }
+
     pub(super) fn list(&self) -> Vec<Arc<K>> {
         self.objects.values().cloned().collect()
     }

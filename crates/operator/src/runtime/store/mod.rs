@@ -7,28 +7,24 @@
 
 mod cache;
 mod patch;
+mod refresh;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use kube::api::{
-    DeleteParams, GetParams, ListParams, ObjectList, Patch, PatchParams, PostParams, Preconditions,
-};
-use kube::core::{Request, Selector, SelectorExt};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Request;
 use kube::{Client, Resource, ResourceExt};
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
-use self::cache::{Cache, Change, version};
+use self::cache::{Cache, Change};
 use self::patch::Part;
 pub(super) use self::watch::WithoutCrd;
-use super::watch::PAGE_SIZE;
 use super::{Error, Events, Guarded, Index, Key, Kind, Result};
 
 pub(crate) const FIELD_MANAGER: &str = "machinewright";
@@ -45,6 +41,8 @@ pub struct Store<K> {
     subscribers: Arc<RwLock<Vec<Subscriber<K>>>>,
     /// Tells the watch that the API server is behind the store.
     went_back: Arc<Notify>,
+    /// The watch has delivered an event.
+    advanced: Arc<Notify>,
 }
 
 impl<K: Kind> Store<K> {
@@ -55,6 +53,7 @@ impl<K: Kind> Store<K> {
             cache: Arc::new(RwLock::new(Cache::new())),
             subscribers: Arc::default(),
             went_back: Arc::default(),
+            advanced: Arc::default(),
         }
     }
 
@@ -94,83 +93,6 @@ impl<K: Kind> Store<K> {
         for object in self.list() {
             subscriber(None, Some(&object));
         }
-    }
-
-    /// Reads from the API server, for a decision that must not rest on a lagging watch.
-    pub async fn fetch(&self, key: &Key) -> Result<Option<Arc<K>>> {
-        let held = self.cache.read().get(key);
-        let request = requests::<K>(key).get(&key.name, &GetParams::default())?;
-        let reply = self.client.request::<Guarded<K>>(request).await;
-        match reply.map_err(Error::from) {
-            Ok(object) => {
-                self.check_not_behind(held.as_deref(), version(object.meta()))?;
-                Ok(self.remember(object).whole())
-            }
-            Err(error) if error.is_not_found() => {
-                if let Some(held) = held {
-                    self.change(|cache| cache.tombstone(&*held));
-                }
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Like [`fetch`](Self::fetch), for all that a selector matches in a namespace.
-    pub async fn fetch_selected(&self, namespace: &str, selector: &Selector) -> Result<()> {
-        let requests = requests::<K>(&Key::new(namespace, ""));
-        let mut params = ListParams::default().labels_from(selector).limit(PAGE_SIZE);
-        let mut listed = HashSet::new();
-        let held = self.cache.read().list();
-        let mut newest = held.into_iter().max_by_key(|it| version(it.meta()));
-        loop {
-            let page: ObjectList<Box<RawValue>> =
-                self.client.request(requests.list(&params)?).await?;
-            let listed_at = page.metadata.resource_version.as_deref();
-            let listed_at = listed_at.and_then(|text| text.parse().ok());
-            self.check_not_behind(newest.take().as_deref(), listed_at.unwrap_or(u64::MAX))?;
-            for object in &page.items {
-                listed.insert(self.remember_if_changed(namespace, object)?);
-            }
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => break,
-            }
-        }
-        // What the list lacks may be gone, relabelled, or newer than the list.
-        for held in self
-            .list_with_malformed()
-            .iter()
-            .filter(|held| selector.matches(held.labels()))
-        {
-            let key = Key::of(&**held);
-            if key.namespace == namespace && !listed.contains(&key) {
-                self.fetch(&key).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Most of a large list is held already, and decoding it again would be most of the work.
-    fn remember_if_changed(&self, namespace: &str, object: &RawValue) -> Result<Key> {
-        let Head { metadata } = serde_json::from_str(object.get())?;
-        let key = Key::new(namespace, metadata.name);
-        let held = self.cache.read().get(&key);
-        if held.is_none_or(|held| held.meta().resource_version != metadata.resource_version) {
-            self.remember(serde_json::from_str(object.get())?);
-        }
-        Ok(key)
-    }
-
-    /// A read is never older than what was held before it was sent, unless etcd was restored.
-    fn check_not_behind(&self, held: Option<&Guarded<K>>, read: u64) -> Result<()> {
-        if held.is_none_or(|held| version(held.meta()) <= read) {
-            return Ok(());
-        }
-        self.went_back.notify_waiters();
-        Err(Error::other(
-            "the API server has gone back to an earlier state: waiting for a new list",
-        ))
     }
 
     fn remember(&self, reply: Guarded<K>) -> Arc<Guarded<K>> {
@@ -276,19 +198,6 @@ impl<K: Kind + Serialize> Store<K> {
             }
         }
     }
-}
-
-/// Enough of an object to tell whether it is news.
-#[derive(Deserialize)]
-struct Head {
-    metadata: HeadMetadata,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct HeadMetadata {
-    name: String,
-    resource_version: Option<String>,
 }
 
 fn requests<K: Kind>(key: &Key) -> Request {

@@ -69,7 +69,7 @@ impl<K: Kind> Store<K> {
         }
     }
 
-    fn absorb(&self, event: Event<Guarded<K>>) {
+    pub(super) fn absorb(&self, event: Event<Guarded<K>>) {
         if let Event::Apply(object) | Event::InitApply(object) = &event
             && let Some(problem) = &object.problem
         {
@@ -87,5 +87,6 @@ impl<K: Kind> Store<K> {
             Event::Apply(object) => cache.watched(trimmed(object)),
             Event::Delete(last) => cache.watched_removal(&Key::of(&last), last.meta()),
         });
+        self.advanced.notify_waiters();
     }
 }
