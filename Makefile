@@ -171,7 +171,7 @@ fuzz-%:
 generate: ## Write the CRDs and the reference pages from the code, and copy the CRDs and alerts into the chart
 	$(CARGO) build --workspace --locked --bins --examples
 	$(BUILT)/machinewright crds >config/crd/crds.yaml
-	cp config/crd/crds.yaml config/monitoring/rules.yaml config/chart/files
+	cp config/crd/crds.yaml config/monitoring/rules.yaml config/chart/values.yaml config/chart/files
 	for page in flags annotations reasons metrics; do \
 	    $(BUILT)/machinewright reference $$page >docs/$$page.md || exit; \
 	done

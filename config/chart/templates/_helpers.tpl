@@ -31,10 +31,17 @@ argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- define "machinewright.foreignCRDs" -}}
 {{- range splitList "\n---\n" (.Files.Get "files/crds.yaml") -}}
 {{- $name := (fromYaml .).metadata.name -}}
-{{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name -}}
-{{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" . -}}
-{{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" . -}}
-{{- if or (ne $release $.Release.Name) (ne $namespace $.Release.Namespace) }} {{ $name }}{{ end -}}
+{{- $existing := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name -}}
+{{- if include "machinewright.isForeign" (list $ $existing) }} {{ $name }}{{ end -}}
 {{- end -}}
+{{- end }}
+
+{{- /* Takes the root and the result of a lookup. Empty unless that exists and is not this release's. */}}
+{{- define "machinewright.isForeign" -}}
+{{- $release := (first .).Release -}}
+{{- with last . -}}
+{{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" . -}}
+{{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" . -}}
+{{- if or (ne $name $release.Name) (ne $namespace $release.Namespace) }}true{{ end -}}
 {{- end -}}
 {{- end }}

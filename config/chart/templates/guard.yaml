@@ -1,5 +1,6 @@
 {{- /* config/default/guard.yaml says what each part is for. A test keeps the two in agreement. */ -}}
-{{- if .Values.crds.guard }}
+{{- $existing := lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" "machinewright-guard" }}
+{{- if and .Values.crds.guard (not (include "machinewright.isForeign" (list $ $existing))) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -6,7 +6,11 @@ use testbed::repository;
 
 #[test]
 fn its_copies_are_in_step() {
-    for (copy, original) in [("crds", "crd/crds"), ("rules", "monitoring/rules")] {
+    for (copy, original) in [
+        ("crds", "crd/crds"),
+        ("rules", "monitoring/rules"),
+        ("values", "chart/values"),
+    ] {
         let [copy, original] = [&format!("chart/files/{copy}"), original]
             .map(|name| fs::read(repository().join(format!("config/{name}.yaml"))).unwrap());
         assert!(copy == original, "run: make generate");
@@ -74,6 +78,25 @@ mod cluster {
         }
     }
 
+    /// `--reuse-values` leaves out all that the released chart did not have.
+    #[tokio::test]
+    #[ignore = "needs helm: make test-cluster"]
+    async fn values_that_are_reused_get_the_new_defaults() {
+        let given = json!({"image": "mw:1", "admissionPolicy": false, "crds": {"guard": false}});
+        let mut reused = documents("config/chart/values.yaml").remove(0);
+        let released = documents("tests/released.yaml")[0]["chartValues"].take();
+        for (key, value) in reused.as_object_mut().unwrap() {
+            if !released.as_array().unwrap().contains(&json!(key)) {
+                *value = Value::Null;
+            }
+        }
+        merge(&mut reused, given.clone());
+        assert_eq!(
+            parsed(template(&reused).await),
+            parsed(template(&given).await)
+        );
+    }
+
     fn assert_agree(chart: Objects, expected: Objects) {
         assert_eq!(
             Vec::from_iter(chart.keys()),
@@ -95,6 +118,8 @@ mod cluster {
             {
                 assert_eq!(ours.label(key), value);
             }
+            let pruning = "argocd.argoproj.io/sync-options";
+            assert_eq!(ours.annotation(pruning), theirs.annotation(pruning));
             assert_eq!(without_helms_marks(ours), without_helms_marks(theirs));
         }
     }
@@ -283,6 +308,9 @@ mod cluster {
                         .await
                         .success();
                 }
+                // A rollback after a failed upgrade would delete it otherwise.
+                let policy = "helm.sh/resource-policy";
+                assert_eq!(crd.get().await.annotation(policy), "keep");
                 let notes = helm(bed, &[&upgrade[..], &["--force-conflicts"]].concat()).await;
                 assert!(
                     is_upgraded().await && !notes.contains("not upgraded"),
