@@ -47,6 +47,7 @@ pub(crate) use self::hooks::hold;
 pub(crate) use self::hooks::holder;
 use self::local_state::LocalState;
 pub use self::progress::NEEDS_REPLACEMENT;
+pub(crate) use self::progress::PROGRESSING;
 use self::settings::Strategy;
 pub(crate) use self::settings::window_opens_at;
 pub use self::settings::{is_enabled, is_paused, validate};

@@ -21,7 +21,7 @@ use crate::rebuild;
 /// The reason of `UpToDate` when `InPlaceOnly` has done all that it can.
 pub const NEEDS_REPLACEMENT: &str = "NeedsReplacement";
 
-pub(super) const PROGRESSING: &str = "Progressing";
+pub(crate) const PROGRESSING: &str = "Progressing";
 const MOST_KEYS: usize = 3;
 
 pub(super) fn invalid(message: String) -> Condition {

@@ -13,10 +13,11 @@ use api::node_pool::{NODES_READY, READY};
 use api::{
     Condition, ConditionStatus, Machine, MachineHealthCheck, MachineSet, NodePool, Phase, Severity,
 };
+use cloud::Reason;
 use jiff::Timestamp;
 
 use crate::rebuild::REBUILT;
-use crate::rollout;
+use crate::rollout::{self, PROGRESSING};
 
 /// Why an object is not yet as its spec says.
 #[derive(Debug, PartialEq)]
@@ -136,8 +137,17 @@ fn unmet<'a>(
 
 fn gravest(conditions: &[Condition], types: &[&str]) -> Option<Cause> {
     let first = |test: fn(&Condition) -> bool| unmet(conditions, types).find(|it| test(it));
-    let grave = first(is_error).or(first(|it| it.severity == Some(Severity::Warning)));
-    (grave.map(|it| Cause::of(it, true))).or(first(|_| true).map(|it| Cause::of(it, false)))
+    // A rollout that is under way may be the very edit that mends what the warning is about.
+    let is_rolling = unmet(conditions, &[UP_TO_DATE]).any(|it| it.has_reason(PROGRESSING));
+    let warning = first(|it| it.severity == Some(Severity::Warning)).filter(|_| !is_rolling);
+    let stall = (first(is_error).or(warning)).map(|it| Cause::of(it, !is_outage(it)));
+    stall.or(first(|_| true).map(|it| Cause::of(it, false)))
+}
+
+fn is_outage(condition: &Condition) -> bool {
+    [Reason::CloudUnavailable, Reason::Throttled]
+        .iter()
+        .any(|it| condition.has_reason(&it.name()))
 }
 
 /// `UpToDate` may follow `observedGeneration` by a write. Meanwhile a new template must not look
@@ -156,7 +166,7 @@ fn unless_outdated(
     // While the spec is invalid, no new `UpToDate` may come.
     let error = unmet(conditions, &[READY, MACHINES_READY]).find(|it| is_error(it));
     let message = "the Machines have not yet been compared with the template";
-    Some(error.map_or(Cause::waiting("Progressing", message), |it| {
+    Some(error.map_or(Cause::waiting(PROGRESSING, message), |it| {
         Cause::of(it, true)
     }))
 }
@@ -251,7 +261,9 @@ mod tests {
     fn a_set_with_a_rollout_is_judged_only_by_a_current_condition() {
         const WHOLE: &str = "MachinesReady=True";
         #[rustfmt::skip]
-        let cases: [(_, &[_], _); 9] = [
+        let cases: [(_, &[_], _); 11] = [
+            (true, &["MachinesReady=False Failed Warning", "UpToDate=False Progressing Info 2"], "Reconciling Progressing"),
+            (false, &["MachinesReady=False CloudUnavailable Error"], "Reconciling CloudUnavailable"),
             (false, &[WHOLE], ""),
             (false, &["MachinesReady=False Booting Info"], "Reconciling Booting"),
             (false, &["MachinesReady=False Failed Warning"], "Stalled Failed"),
