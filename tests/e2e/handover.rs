@@ -2,7 +2,9 @@
 
 use std::process::Stdio;
 
-use testbed::{Bed, CREDENTIALS, Call, Json, Kind, Object, Output, Pattern, State, command, json};
+use testbed::{
+    Bed, CREDENTIALS, Call, Json, Kind, Object, Output, Pattern, State, Value, command, json,
+};
 
 const RELEASE: &str = "machinewright/release";
 
@@ -11,6 +13,7 @@ on_every_cloud!(
     sim_adopt_takes_nothing_that_is_in_doubt,
     sim_a_release_can_be_killed_at_every_write,
     sim_a_release_waits_for_the_operator_to_let_go,
+    sim_a_set_replaces_a_member_whose_release_is_unfinished_and_never_deletes_it,
 );
 
 async fn adopt(bed: &Bed, more: &[&str]) -> Output {
@@ -69,7 +72,7 @@ async fn assert_released(bed: &Bed, machine: &Object, ids: &[String]) {
     }
     assert_eq!(bed.server(machine).await.state, State::Running);
     let orphans = ["orphans", "--grace=0", "--secret", CREDENTIALS];
-    assert_eq!(bed.machinewright(&orphans).await.stdout, "");
+    assert_eq!(bed.machinewright(&orphans).await.success(), "");
     assert_eq!(bed.proxy.count(Call::DeleteServer), 0);
 }
 
@@ -203,4 +206,48 @@ async fn sim_a_release_waits_for_the_operator_to_let_go(bed: &Bed) {
     bed.operator.start().await;
     machine.gone().await;
     bed.assert_nothing_left().await;
+}
+
+async fn sim_a_set_replaces_a_member_whose_release_is_unfinished_and_never_deletes_it(bed: &Bed) {
+    let set = bed.machine_set("pool", 1).await;
+    let member = set.runs(1).await.remove(0);
+    let machine = bed.cluster.object_for(&member);
+    let ids = hand_over_all(bed, &machine).await;
+    machine
+        .annotate(RELEASE, member.text("/metadata/uid"))
+        .await;
+    assert!(machine.event("Releasing").await.contains("run it again"));
+    let is_free = |it: &Value| it.items("/metadata/ownerReferences").is_empty();
+    machine.until("has left its set", is_free).await;
+
+    release(bed, &machine, &["--yes"]).await.success();
+    assert_released(bed, &machine, &ids).await;
+    assert_ne!(set.runs(1).await[0].name(), machine.name);
+}
+
+#[test]
+fn sim_a_locked_server_is_not_released_and_another_clusters_is_not_adopted() {
+    crate::scenario().run(async |bed| {
+        let tag = format!("openshiftClusterID={}", bed.id);
+        let machine = bed.machine("worker").provider(json!({"tags": [tag]})).await;
+        machine.running().await;
+        let ids = hand_over_all(bed, &machine).await;
+        let (cloud, id) = (bed.openstack(), bed.server(&machine).await.id);
+        cloud.act(&id, "lock").await;
+        let writes = bed.proxy.count(Pattern::writes());
+        let refused = release(bed, &machine, &["--yes"]).await;
+        assert!(refused.stderr.contains("unlock it"), "{refused:?}");
+        assert_eq!(bed.proxy.count(Pattern::writes()), writes);
+
+        cloud.act(&id, "unlock").await;
+        release(bed, &machine, &["--yes"]).await.success();
+        assert_released(bed, &machine, &ids).await;
+        let path = format!("compute/servers/{id}/tags");
+        assert!(!cloud.get(&path).await.items("/tags").contains(&json!(tag)));
+
+        let tags = json!({"tags": ["openshiftClusterID=other"]});
+        cloud.put(&path, tags).await;
+        let refused = adopt(bed, &[&id, "--yes"]).await;
+        assert!(refused.stderr.contains("the cluster other"), "{refused:?}");
+    });
 }

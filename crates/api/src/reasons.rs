@@ -89,6 +89,7 @@ pub const ALL: &[Group] = &[
         reason("FailedDelete", WARNING, "An error holds up the deletion.", "Look up the reason of `InstanceReady`."),
         reason("Created", EVENT, "The cloud accepted the create of the server.", NOTHING),
         reason("Adopted", EVENT, "The Machine took over a server that existed.", NOTHING),
+        reason("Releasing", EVENT, "The operator has let go of the Machine for `machinewright release`.", "If the command was interrupted, run it again."),
         reason("Deleted", EVENT, "Nothing of the Machine is left in the cloud.", NOTHING),
         reason("FallingBack", EVENT, "No host had room, so the next entry of `fallbacks` is tried.", NOTHING),
         reason("DuplicateServer", WARNING, "A second server was created for this Machine, and is being deleted.", NOTHING),
@@ -184,7 +185,7 @@ pub const ALL: &[Group] = &[
         reason("SuccessfulCreate", EVENT, "The set created a Machine.", NOTHING),
         reason("SuccessfulDelete", EVENT, "The set deleted a Machine.", NOTHING),
         reason("Adopted", EVENT, "The set took over a Machine that matches its selector and had no owner.", NOTHING),
-        reason("Released", EVENT, "A Machine no longer matches the selector, so the set let go of it. Its server stays.", "Delete the Machine if you do not need it."),
+        reason("Released", EVENT, "A Machine no longer matches the selector or is being released, so the set let go of it. Its server stays.", "Delete the Machine if you do not need it."),
         reason("NotAdopted", WARNING, "The NodePool that the set names does not adopt it. The message says why.", "Make the pool's template, flavors and zones fit the set."),
     ]},
     Group { object: "MachineSet", topic: "Rollouts and images", introduction: "`UpToDate` is `True` when every Machine fits the template.", reasons: &[

@@ -86,6 +86,14 @@ impl Identity {
                 "server {id} has the mark of another Machine, in namespace {}; release that one",
                 mark.namespace
             ))),
+            // Its other resources would lose their marks, and then the cloud would refuse this one.
+            _ if server.locked => Err(crate::Error::waiting(format!(
+                "server {id} is locked; unlock it first"
+            ))),
+            _ if !server.is_running_or_stopped() => Err(crate::Error::waiting(format!(
+                "server {id} is {}; try again when it runs, or is stopped",
+                server.status
+            ))),
             _ => Ok(server),
         }
     }

@@ -55,6 +55,10 @@ impl Instance {
         }
     }
 
+    pub fn is_running_or_stopped(&self) -> bool {
+        matches!(self.state, InstanceState::Running | InstanceState::Stopped)
+    }
+
     pub fn is_going(&self) -> bool {
         matches!(
             self.state,

@@ -4,8 +4,8 @@ use api::CredentialsLocation;
 use api::names::MARK_KEY;
 use async_trait::async_trait;
 use cloud::{
-    Adoptable, CloudResource, Credentials, Handover, Identity, Mark, Marked, Result, ServerRef,
-    Source,
+    Adoptable, CloudResource, Credentials, Handover, Identity, Instance, Mark, Marked, Result,
+    ServerRef, Source,
 };
 use itertools::Itertools;
 use serde_json::json;
@@ -62,7 +62,7 @@ impl Handover for CloudStack {
         &self,
         credentials: &Credentials,
         server: &ServerRef,
-        _: &Identity,
+        identity: &Identity,
         resource: &CloudResource,
     ) -> Result<()> {
         let (Project { client, .. }, id) = self.locate(credentials, server).await?;
@@ -73,7 +73,11 @@ impl Handover for CloudStack {
         let Some(vm) = client.vm(&id).await? else {
             return Ok(());
         };
-        if vm.tags.iter().any(|it| it.key == CLUSTER_TAG) {
+        if vm
+            .tags
+            .iter()
+            .any(|it| it.key == CLUSTER_TAG && it.value == identity.cluster)
+        {
             client
                 .untag("UserVm", &id, &[CLUSTER_TAG.to_owned()])
                 .await?;
@@ -104,9 +108,14 @@ async fn describe(project: &Project, vm: Vm, location: &CredentialsLocation) -> 
         "serviceOffering": vm.offering_id,
         "networks": networks.collect_vec(),
     });
+    let cluster_tags = vm.tags.iter().filter(|it| it.key == CLUSTER_TAG);
+    let clusters = cluster_tags.map(|it| it.value.clone()).collect();
     Ok(Adoptable {
         provider_id: project.provider_id(&vm.id),
-        server: vm.into_instance(project.session.credentials.nics),
+        server: Instance {
+            clusters,
+            ..vm.into_instance(project.session.credentials.nics)
+        },
         spec,
         taken: roots.into_iter().map(listed).collect(),
         left: others.into_iter().map(listed).collect(),

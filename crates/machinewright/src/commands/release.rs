@@ -138,8 +138,8 @@ impl Release<'_> {
         Ok(found.filter(|it| it.metadata.uid.as_ref() == Some(&self.identity.uid)))
     }
 
-    /// Changes nothing if the Machine has changed since it was read.
-    async fn annotate(&self, machine: &Machine, value: Option<&str>) -> anyhow::Result<()> {
+    /// Says whether it was written. It is not if the Machine has changed since it was read.
+    async fn annotate(&self, machine: &Machine, value: Option<&str>) -> anyhow::Result<bool> {
         let patch = Patch::Merge(json!({"metadata": {
             "resourceVersion": machine.resource_version(),
             "annotations": {RELEASE_ANNOTATION: value},
@@ -152,7 +152,7 @@ impl Release<'_> {
             .map_err(Error::from)
         {
             Err(error) if !error.is_conflict() => Err(error).context("cannot change the Machine"),
-            _ => Ok(()),
+            outcome => Ok(outcome.is_ok()),
         }
     }
 
@@ -166,7 +166,7 @@ impl Release<'_> {
             let is_late = Instant::now() > deadline;
             match machine.is_released() {
                 true if !has_finalizer(&machine) => return Ok(()),
-                true if is_late => self.annotate(&machine, None).await?,
+                true if is_late => has_asked = !self.annotate(&machine, None).await?,
                 true => has_asked = true,
                 false if is_late => bail!(
                     "the operator has not let go of the Machine within --timeout, so nothing was \
@@ -174,7 +174,7 @@ impl Release<'_> {
                 ),
                 false => {
                     require_ready(&machine)?;
-                    self.annotate(&machine, Some(&self.identity.uid)).await?;
+                    has_asked = self.annotate(&machine, Some(&self.identity.uid)).await?;
                 }
             }
             sleep(self.poll_interval).await;

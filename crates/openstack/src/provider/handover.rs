@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::record::Record;
 use super::resources::{Found, Kind};
-use super::servers::{IMAGE_KEY, Servers, instance};
+use super::servers::{IMAGE_KEY, OPENSHIFT_CLUSTER_KEY, Servers, instance};
 use super::{OpenStack, SCHEME};
 use crate::client::compute::Server;
 use crate::client::network::Port;
@@ -95,7 +95,7 @@ impl Handover for OpenStack {
         let (id, tag) = (&resource.id, cluster_tag(identity));
         let (neutron, cinder) = (session.network(), session.volume());
         let Some(kind) = (Kind::ALL.iter()).find(|it| it.handler().name() == resource.kind) else {
-            return unmark_server(&session, id, &tag).await;
+            return unmark_server(&session, id, identity).await;
         };
         let (description, tags) = match kind {
             Kind::Port => neutron.port(id).await.map(|it| (it.description, it.tags))?,
@@ -205,11 +205,18 @@ async fn describe(
     })
 }
 
-async fn unmark_server(session: &Session, id: &str, tag: &str) -> Result<()> {
+async fn unmark_server(session: &Session, id: &str, identity: &Identity) -> Result<()> {
     let nova = session.compute();
     let server = nova.server(id).await?;
-    if server.tags.iter().any(|it| it == tag) {
-        nova.remove_tag(id, tag).await?;
+    // By these OpenShift's installer would destroy the server, and a namesake Machine adopt it.
+    if server.metadata.get(OPENSHIFT_CLUSTER_KEY) == Some(&identity.cluster) {
+        nova.remove_metadata(id, OPENSHIFT_CLUSTER_KEY).await?;
+    }
+    let openshifts = format!("{OPENSHIFT_CLUSTER_KEY}={}", identity.cluster);
+    for tag in [openshifts, cluster_tag(identity)] {
+        if server.tags.contains(&tag) {
+            nova.remove_tag(id, &tag).await?;
+        }
     }
     for key in METADATA_KEYS {
         if server.metadata.contains_key(key) {

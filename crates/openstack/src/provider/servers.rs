@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use crate::client::Session;
 use crate::client::compute::{self, Server, ServerList};
 
-const OPENSHIFT_CLUSTER_KEY: &str = "openshiftClusterID";
+pub(super) const OPENSHIFT_CLUSTER_KEY: &str = "openshiftClusterID";
 /// The image that a root volume was rebuilt from, which Nova does not show.
 pub(super) const IMAGE_KEY: &str = "machinewright-image";
 

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use kube::ResourceExt;
 
+use crate::machine::{RELEASE_REMEDY, RELEASING};
 use crate::{node, rebuild};
 
 const ROLE_LABEL: &str = "machine.openshift.io/cluster-api-machine-role";
@@ -163,6 +164,9 @@ impl Member {
     /// What can be told without looking at the Node.
     pub fn own_obstacle(&self) -> Option<Obstacle> {
         let machine = &self.machine;
+        if machine.is_released() {
+            return Some(Obstacle::new(RELEASING, Some(RELEASE_REMEDY)));
+        }
         if self.has_failed() {
             return Some(Obstacle::new("Failed", machine.error_message()));
         }

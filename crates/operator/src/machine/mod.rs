@@ -33,6 +33,7 @@ use self::concurrency::{Group, Limits};
 use self::local_state::LocalStates;
 use self::reconcile::Reconcile;
 pub use self::release::release_obstacle;
+pub(crate) use self::release::{RELEASE_REMEDY, RELEASING};
 pub(crate) use self::status::{Operation, new_error};
 use self::step::{Facts, Step};
 use crate::drain;
@@ -127,6 +128,7 @@ async fn reconcile(
         // Between two reconciles no work is under way, which this tells `machinewright release`.
         local_states.forget(&key);
         finish::remove_finalizer(&context, &machine).await?;
+        context.events.normal(&*machine, RELEASING, RELEASE_REMEDY);
         return Ok(Next::Idle);
     }
     let infrastructure = context.infrastructure();

@@ -30,10 +30,9 @@ pub(crate) fn scaling<'a>(
     let (replicas, selector) = (set.replicas()?, set.selector()?);
     let mut scaling = Scaling::default();
     for it in machines.iter().filter(|it| !it.machine.is_deleting()) {
-        match (
-            selector.matches(it.machine.labels()),
-            it.machine.is_controlled_by(set),
-        ) {
+        // Deleting one that `machinewright release` is at work on would leave marks on its server.
+        let belongs = selector.matches(it.machine.labels()) && !it.machine.is_released();
+        match (belongs, it.machine.is_controlled_by(set)) {
             (true, true) => scaling.members.push(it),
             (true, false) if it.machine.controller().is_none() => {
                 scaling.members.push(it);

@@ -249,7 +249,8 @@ fn taints(pools: &[Pool], facts: &Facts, disruptions: &Disruptions) -> Vec<(Arc<
         let has_taint = node::taints(&node)
             .iter()
             .any(|it| it.key == DISRUPTED_TAINT);
-        (!is_going && has_taint != disruptions.is_tainted(&name)).then_some((node, !has_taint))
+        let needs_taint = disruptions.is_tainted(&name) && !member.machine.is_released();
+        (!is_going && has_taint != needs_taint).then_some((node, !has_taint))
     };
     facts.members.iter().filter_map(change).collect()
 }

@@ -2,20 +2,22 @@
 //!
 //! Its only write is to create a Machine with a providerID. The operator does the rest.
 
+mod surroundings;
+
 use anyhow::{Context as _, bail, ensure};
 use api::names::CLUSTER_LABEL;
-use api::{Infrastructure, Machine, MachineSet};
-use cloud::{Adoptable, CloudResource, Identity, InstanceState, Marked};
+use api::{Infrastructure, Machine};
+use cloud::{Adoptable, CloudResource, Identity, Marked};
 use itertools::Itertools;
-use kube::api::{ListParams, PostParams};
-use kube::core::SelectorExt;
+use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use operator::orphans::Account;
 use operator::runtime::{Error, Key};
 use serde::Serialize;
 
+use self::surroundings::Surroundings;
 use super::{Outcome, WrongUsage, orphans};
-use crate::kube_flags::{ClusterFlags, within};
+use crate::kube_flags::ClusterFlags;
 use crate::output::{OutputFlag, confirm, counted, note, table};
 
 #[derive(clap::Args)]
@@ -23,7 +25,7 @@ pub(crate) struct Args {
     /// The name or ID of a server
     #[arg(value_name = "SERVER", required = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     servers: Vec<String>,
-    /// The Machine's name, for one server [default: the server's]
+    /// The Machine's name, for one server [default: its Node's, or else the server's]
     #[arg(long, value_name = "NAME", value_parser = super::console::machine_name)]
     name: Option<String>,
     /// The cluster's name [default: that of the other Machines]
@@ -93,11 +95,7 @@ async fn prepare(args: &Args, client: &Client, namespace: &str) -> anyhow::Resul
         Err(_) => orphans::machines(client, Some(namespace)).await?,
     };
     let machines = machines.iter().map(|it| &*it.object).collect_vec();
-    let sets = within::<MachineSet>(client, Some(namespace));
-    let sets = match sets.list(&ListParams::default()).await.map_err(Error::from) {
-        Err(error) if error.is_not_found() => Vec::new(),
-        sets => sets.context("cannot list MachineSets")?.items,
-    };
+    let surroundings = Surroundings::read(client, namespace).await?;
     let (secret, entry) = (args.secret.as_deref(), args.entry.as_deref());
     let accounts = orphans::accounts(client, Some(namespace), secret, entry).await?;
     let identity = Identity {
@@ -119,21 +117,15 @@ async fn prepare(args: &Args, client: &Client, namespace: &str) -> anyhow::Resul
             ));
             continue;
         }
-        let adoption = Adoption::new(found, args.name.as_deref(), &identity);
+        let name = surroundings.name_for(&found.server, args.name.as_deref());
+        let adoption = name.and_then(|name| Adoption::new(found, &name, &identity));
         let adoption = adoption.with_context(|| format!("server {wanted}"))?;
-        let (key, labels) = (Key::of(&adoption.machine), adoption.machine.labels());
+        let key = Key::of(&adoption.machine);
         ensure!(
             all.all(|it| Key::of(it) != key),
             "server {wanted}: the name of Machine {key} is taken; choose another with --name"
         );
-        let selects = |set: &&MachineSet| set.selector().is_ok_and(|it| it.matches(labels));
-        if let Some(set) = sets.iter().find(selects) {
-            bail!(
-                "server {wanted}: MachineSet {} selects every Machine of this cluster, and would \
-                 delete one to keep its size; adopt into another namespace",
-                set.name_any()
-            );
-        }
+        (surroundings.check(&adoption.machine)).with_context(|| format!("server {wanted}"))?;
         adoptions.push(adoption);
     }
     Ok(adoptions)
@@ -194,7 +186,7 @@ async fn find(
 }
 
 impl Adoption {
-    fn new(found: Adoptable, name: Option<&str>, identity: &Identity) -> anyhow::Result<Self> {
+    fn new(found: Adoptable, name: &str, identity: &Identity) -> anyhow::Result<Self> {
         let server = &found.server;
         if let Some(mark) = &server.mark {
             bail!(
@@ -205,19 +197,21 @@ impl Adoption {
             );
         }
         ensure!(
-            matches!(
-                server.state,
-                InstanceState::Running | InstanceState::Stopped
-            ),
+            server.is_running_or_stopped(),
             "it is {}; try again when it runs, or is stopped",
             server.status
         );
-        let name = name.map_or_else(|| machine_name(&server.name), str::to_owned);
         ensure!(
-            operator::runtime::is_object_name(&name),
+            server.clusters.is_empty() || server.clusters.contains(&identity.cluster),
+            "its tags say that it belongs to the cluster {}; if that is this one, give that name \
+             with --cluster, and otherwise have that cluster let go of it and remove those tags",
+            server.clusters.join(" and ")
+        );
+        ensure!(
+            operator::runtime::is_object_name(name),
             "its name does not do for a Machine; give one with --name"
         );
-        let mut machine = Machine::new(&name, Default::default());
+        let mut machine = Machine::new(name, Default::default());
         machine.metadata.namespace = Some(identity.namespace.clone());
         (machine.labels_mut()).insert(CLUSTER_LABEL.to_owned(), identity.cluster.clone());
         machine.spec.provider_id = Some(found.provider_id);
@@ -229,12 +223,6 @@ impl Adoption {
             left: found.left,
         })
     }
-}
-
-fn machine_name(server: &str) -> String {
-    let words = server.split(|it: char| !it.is_ascii_alphanumeric());
-    let mut words = words.filter(|it| !it.is_empty());
-    words.join("-").to_ascii_lowercase()
 }
 
 fn as_table(adoptions: &[Adoption]) -> String {
