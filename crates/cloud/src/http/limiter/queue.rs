@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-/// What a request is for. Earlier lanes go first.
+/// What a request is for. Polls go first. Deletions and creates then take turns, so that a large
+/// scale-down holds up no new server, and a rollout does not move in waves.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// Reads that serve many Machines at once.
@@ -40,8 +41,9 @@ struct SetQueue<T> {
 
 pub(super) struct Queue<T> {
     arrivals: u64,
-    /// Polls, then deletions.
-    urgent: BTreeMap<Ticket, T>,
+    polls: BTreeMap<Ticket, T>,
+    deletions: BTreeMap<Ticket, T>,
+    is_turn_of_creates: bool,
     /// In the order of their turns. None is empty.
     sets: VecDeque<SetQueue<T>>,
 }
@@ -50,7 +52,9 @@ impl<T> Queue<T> {
     pub(super) fn new() -> Self {
         Self {
             arrivals: 0,
-            urgent: BTreeMap::new(),
+            polls: BTreeMap::new(),
+            deletions: BTreeMap::new(),
+            is_turn_of_creates: false,
             sets: VecDeque::new(),
         }
     }
@@ -62,7 +66,7 @@ impl<T> Queue<T> {
             arrival: self.arrivals,
         };
         let Lane::Create(priority) = lane else {
-            self.urgent.insert(ticket.clone(), value);
+            self.outside_sets(lane).insert(ticket.clone(), value);
             return ticket;
         };
         match self.sets.iter_mut().find(|set| set.name == priority.set) {
@@ -77,12 +81,20 @@ impl<T> Queue<T> {
 
     /// The first in order of those that are ready.
     pub(super) fn head(&self, is_ready: impl Fn(&T) -> bool) -> Option<(&Ticket, &T)> {
-        let creates = self.sets.iter().flat_map(|set| &set.waiting);
-        (self.urgent.iter().chain(creates)).find(|(_, value)| is_ready(value))
+        let is_ready = |(_, value): &(&Ticket, &T)| is_ready(value);
+        let deletion = || self.deletions.iter().find(is_ready);
+        let create = || self.sets.iter().flat_map(|set| &set.waiting).find(is_ready);
+        (self.polls.iter().find(is_ready)).or_else(|| match self.is_turn_of_creates {
+            true => create().or_else(deletion),
+            false => deletion().or_else(create),
+        })
     }
 
-    /// Takes the head out, and ends its set's turn.
+    /// Takes the head out, and ends the turn of its lane and of its set.
     pub(super) fn serve(&mut self, head: &Ticket) {
+        if head.lane != Lane::Poll {
+            self.is_turn_of_creates = head.lane == Lane::Delete;
+        }
         if let Lane::Create(priority) = &head.lane
             && let Some(index) = self.sets.iter().position(|set| set.name == priority.set)
             && let Some(set) = self.sets.remove(index)
@@ -94,7 +106,7 @@ impl<T> Queue<T> {
 
     pub(super) fn remove(&mut self, ticket: &Ticket) {
         let Lane::Create(priority) = &ticket.lane else {
-            self.urgent.remove(ticket);
+            self.outside_sets(&ticket.lane).remove(ticket);
             return;
         };
         self.sets.retain_mut(|set| {
@@ -103,5 +115,12 @@ impl<T> Queue<T> {
             }
             !set.waiting.is_empty()
         });
+    }
+
+    fn outside_sets(&mut self, lane: &Lane) -> &mut BTreeMap<Ticket, T> {
+        match lane {
+            Lane::Delete => &mut self.deletions,
+            _ => &mut self.polls,
+        }
     }
 }

@@ -77,7 +77,8 @@ async fn serves_polls_then_deletions_then_sets_in_turn_oldest_machine_first() {
         ("big 1", create("big", 1)),
         ("big 2", create("big", 2)),
         ("small", create("small", 9)),
-        ("delete", Lane::Delete),
+        ("delete 1", Lane::Delete),
+        ("delete 2", Lane::Delete),
         ("poll", Lane::Poll),
     ];
     let requests = join_all(arrivals.iter().map(async |(name, lane)| {
@@ -90,7 +91,9 @@ async fn serves_polls_then_deletions_then_sets_in_turn_oldest_machine_first() {
     });
     assert_eq!(
         *served.lock(),
-        ["poll", "delete", "big 1", "small", "big 2", "big 3"]
+        [
+            "poll", "delete 1", "big 1", "delete 2", "small", "big 2", "big 3"
+        ]
     );
 }
 
