@@ -159,8 +159,10 @@ async fn show_node_pool(bed: &Bed, examples: &Examples) {
     pool.runs(1).await;
     let web = apply(bed, WORKLOAD).await;
     kubectl(bed, &["scale", "deployment", &web.name, "--replicas=8"]).await;
-    web.until("has its pods", |it| it["status"]["readyReplicas"] == 8)
-        .await;
+    web.until("has its pods", |it| {
+        it.pointer("/status/readyReplicas") == Some(&8.into())
+    })
+    .await;
     let own = format!("--selector=machinewright.io/nodepool={}", pool.name);
     kubectl(bed, &["get", "machines", &own]).await;
     let nominations = [
