@@ -2,7 +2,7 @@
 
 use std::ops::Not;
 
-use api::condition::{INSTANCE_EXISTS, INSTANCE_READY, whole_seconds};
+use api::condition::{INSTANCE_EXISTS, INSTANCE_READY};
 use api::names::INSTANCE_STATE_ANNOTATION;
 use api::{Machine, ProviderStatus};
 use cloud::lifecycle::Applied;
@@ -19,7 +19,8 @@ pub(crate) struct Edit {
     pub(crate) template: u32,
     /// The Machine's generation after it.
     pub(crate) generation: i64,
-    /// When it was made, and then when it was applied.
+    /// When it was made, and then when it was applied. It has a fraction, since [`matched_at`] must
+    /// tell two edits within a second apart.
     pub(crate) at: Timestamp,
     /// Whether further edits wait for this Machine to prove itself again.
     pub(crate) watched: bool,
@@ -48,7 +49,7 @@ impl Edit {
 pub(crate) fn marked_applied(machine: &Machine) -> Option<Machine> {
     let mut edit = Edit::of(machine).filter(|it| !it.applied)?;
     let mut marked = machine.clone();
-    (edit.applied, edit.at) = (true, whole_seconds(Timestamp::now()));
+    (edit.applied, edit.at) = (true, Timestamp::now());
     edit.put_on(&mut marked);
     Some(marked)
 }

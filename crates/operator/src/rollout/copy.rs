@@ -1,6 +1,6 @@
 //! What a member takes from the template, when it is edited or rebuilt. No I/O.
 
-use api::{Machine, MachineSet, condition, names};
+use api::{Machine, MachineSet, names};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ pub(super) fn edit(
     let edit = Edit {
         template: fleet::template_fingerprint(set),
         generation: generation.saturating_add(1),
-        at: condition::whole_seconds(Timestamp::now()),
+        at: Timestamp::now(),
         watched,
         applied: false,
         risky: watched && !plan.is_proved && may_cut_off(context, set, plan),
