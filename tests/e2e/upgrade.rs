@@ -153,8 +153,11 @@ async fn sim_killed_at_rest(bed: &Bed, spec: Value) {
     let state = async || {
         let machine = machine.get().await;
         let mut stored = machine["status"]["providerStatus"].clone();
-        // The one key that the upgrade adds. It is checked below.
-        stored.as_object_mut().unwrap().remove("server");
+        // The two keys that the upgrade adds. They are checked below.
+        testbed::merge(
+            &mut stored,
+            json!({"server": null, "record": {"applied": null}}),
+        );
         json!({
             "spec": machine["spec"],
             "stored": stored,
@@ -176,9 +179,10 @@ async fn sim_killed_at_rest(bed: &Bed, spec: Value) {
     bed.let_operator_look().await;
 
     assert_eq!((state().await, resources(bed).await), before);
-    let added = &machine.get().await["status"]["providerStatus"]["server"];
-    assert_eq!(added["id"], bed.marked("server").await[0].id);
-    assert_eq!(added["state"], "Running");
+    let stored = &machine.get().await["status"]["providerStatus"];
+    assert_eq!(stored["server"]["id"], bed.marked("server").await[0].id);
+    assert_eq!(stored["server"]["state"], "Running");
+    assert!(stored["record"]["applied"]["madeFrom"].is_string());
     set.scale(0).await;
     goes(bed, &machine).await;
 }
