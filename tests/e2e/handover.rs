@@ -57,6 +57,7 @@ async fn hand_over_all(bed: &Bed, machine: &Object) -> Vec<String> {
     let own = resources.filter(|it| it.mark.iter().any(|mark| mark.uid == uid));
     own.map(|it| it.id)
         .inspect(|id| bed.hand_over(id))
+        .inspect(|id| bed.cloud.claim(id))
         .collect()
 }
 

@@ -23,6 +23,8 @@ pub trait Cloud: Any + Send + Sync {
     async fn launch(&self, name: &str) -> String;
     async fn stop(&self, id: &str);
     async fn destroy(&self, id: &str);
+    /// Counts a resource as this test's even if it loses all that says so.
+    fn claim(&self, _id: &str) {}
     /// Removes what this test left on a cloud that outlives it.
     async fn clean_up(&self) {}
 }

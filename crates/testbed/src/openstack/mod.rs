@@ -49,6 +49,8 @@ pub struct OpenStack {
     proxy: Proxy,
     /// Text that shows in the name or mark of whatever belongs to this test.
     scope: String,
+    /// IDs of what belongs to it all the same, such as a floating IP that has lost its mark.
+    claimed: Mutex<Vec<String>>,
     turn: OnceCell<MutexGuard<'static, ()>>,
 }
 
@@ -71,6 +73,7 @@ impl OpenStack {
             simulator,
             proxy: proxy.clone(),
             scope: scope.to_owned(),
+            claimed: Mutex::default(),
             turn: OnceCell::new(),
         };
         (Arc::new(cloud), proxy)
@@ -138,6 +141,7 @@ impl OpenStack {
     fn owns(&self, item: &Value) -> bool {
         let texts = ["name", "description", "tags"].map(|key| item[key].to_string());
         texts.iter().any(|text| text.contains(&self.scope))
+            || self.claimed.lock().iter().any(|id| item["id"] == *id)
     }
 
     /// Each resource with its kind, its path and the session that sees it.
@@ -240,6 +244,10 @@ impl Cloud for OpenStack {
             let (status, reply) = session.send(Method::DELETE, &path, Value::Null).await;
             assert!(matches!(status, 204 | 404), "DELETE {path}: {reply}");
         }
+    }
+
+    fn claim(&self, id: &str) {
+        self.claimed.lock().push(id.to_owned());
     }
 
     async fn clean_up(&self) {
