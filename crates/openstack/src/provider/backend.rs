@@ -104,10 +104,7 @@ impl Backend for Connection {
     fn maintain(decider: &mut Decider<'_>, server: &Instance) -> Step {
         edits::report_unapplied(decider);
         // Only then are its ports bound, and Nova willing to change it.
-        let is_settled = matches!(
-            server.state,
-            InstanceState::Running | InstanceState::Stopped
-        );
+        let is_settled = server.is_running_or_stopped();
         if !decider.record.server.provisioned || !is_settled {
             return Ok(None);
         }
