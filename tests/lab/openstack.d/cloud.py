@@ -317,6 +317,17 @@ def volumes() -> None:
     admin.call("PUT", "cinder", path, {"quota_set": quota})
 
 
+def backends() -> None:
+    """Waits until Cinder's scheduler has heard from each back end. Until then a volume fails."""
+    admin = Client("admin")
+    path = CATALOG["cinder"][1] % {"project_id": admin.project} + "/scheduler-stats/get_pools"
+    deadline = time.monotonic() + PATIENCE
+    while len(pools := admin.call("GET", "cinder", path)["pools"]) < len(QUEUES["cinder-volume"]):
+        if time.monotonic() > deadline:
+            sys.exit(f"Cinder's scheduler knows only these back ends: {pools}")
+        time.sleep(0.5)
+
+
 def balancer() -> None:
     demo = Client("demo")
 
@@ -410,6 +421,7 @@ if __name__ == "__main__":
         compute,
         networks,
         volumes,
+        backends,
         balancer,
         await_,
         status,
