@@ -1,5 +1,6 @@
 //! The controllers, one folder each, and the [`runtime`] that they share. No cloud is known by name.
 
+mod amount;
 mod capacity;
 mod cloudnode;
 mod credentials;

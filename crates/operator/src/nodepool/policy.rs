@@ -11,6 +11,8 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use planner::{Headroom, Resources};
 
+use crate::amount::Amount;
+
 // What limits are counted in.
 pub(super) const NODES: &str = "nodes";
 pub(super) const CPU: &str = "cpu";
@@ -35,30 +37,6 @@ pub(crate) struct Policy {
     pattern: Option<String>,
     millicores: RangeInclusive<u64>,
     bytes: RangeInclusive<u64>,
-}
-
-/// A number, or a share of a pool's size.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Amount {
-    Count(usize),
-    Percent(usize),
-}
-
-impl Amount {
-    pub(super) fn rounded_up(self, size: usize) -> usize {
-        self.hundredths(size).div_ceil(100)
-    }
-
-    pub(super) fn rounded_down(self, size: usize) -> usize {
-        self.hundredths(size) / 100
-    }
-
-    fn hundredths(self, size: usize) -> usize {
-        match self {
-            Self::Count(count) => count.saturating_mul(100),
-            Self::Percent(percent) => percent.saturating_mul(size),
-        }
-    }
 }
 
 impl Policy {
@@ -187,13 +165,7 @@ impl Reader {
     }
 
     fn amount(&mut self, path: &str, written: &Option<IntOrString>) -> Option<Amount> {
-        let text = amount_text(written.as_ref()?);
-        let parsed = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().map(Amount::Percent),
-            None => text.parse().map(Amount::Count),
-        };
-        let remedy = "must be a whole number or a percentage, such as 2 or 25%";
-        self.at(path, parsed.map_err(|_| remedy))
+        self.at(path, amount_text(written.as_ref()?).parse())
     }
 }
 

@@ -15,6 +15,7 @@ use kube::ResourceExt;
 
 use super::change::Method;
 use super::window::Window;
+use crate::amount::Amount;
 use crate::fleet::{Member, fingerprint};
 use crate::rebuild;
 
@@ -95,8 +96,8 @@ impl Settings {
                 "annotation {MAX_SURGE} must be above zero, unless {MAX_UNAVAILABLE} is"
             ));
         }
-        let max_surge = surge.hundredths(replicas.max(1)).div_ceil(100);
-        let max_unavailable = unavailable.hundredths(replicas) / 100;
+        let max_surge = surge.rounded_up(replicas.max(1));
+        let max_unavailable = unavailable.rounded_down(replicas);
         Ok(Self {
             strategy,
             max_surge,
@@ -167,33 +168,9 @@ fn text<'a>(set: &'a MachineSet, key: &str) -> Option<&'a str> {
     set.annotations().get(key).map(|value| value.trim())
 }
 
-#[derive(Clone, Copy)]
-enum Amount {
-    Count(usize),
-    Percent(usize),
-}
-
-impl Amount {
-    fn is_zero(self) -> bool {
-        matches!(self, Self::Count(0) | Self::Percent(0))
-    }
-
-    fn hundredths(self, replicas: usize) -> usize {
-        match self {
-            Self::Count(count) => count.saturating_mul(100),
-            Self::Percent(percent) => percent.saturating_mul(replicas),
-        }
-    }
-}
-
 fn amount(set: &MachineSet, key: &str) -> Result<Option<Amount>, String> {
-    let parse = |text: &str| match text.strip_suffix('%') {
-        Some(percent) => percent.trim_end().parse().map(Amount::Percent),
-        None => text.parse().map(Amount::Count),
-    };
-    text(set, key).map(parse).transpose().map_err(|_| {
-        format!("annotation {key} must be a whole number or a percentage, such as 2 or 25%")
-    })
+    let parsed = text(set, key).map(str::parse).transpose();
+    parsed.map_err(|remedy| format!("annotation {key} {remedy}"))
 }
 
 fn window(text: &str) -> Result<Window, String> {
