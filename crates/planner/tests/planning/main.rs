@@ -10,6 +10,7 @@
 
 mod checker;
 mod cluster;
+mod constraints;
 mod cost;
 mod fixtures;
 mod generator;
