@@ -6,6 +6,7 @@
 mod clouds;
 mod commands;
 mod drop_in;
+mod files;
 mod kube_flags;
 mod local_credentials;
 mod logging;

@@ -15,6 +15,8 @@ use operator::runtime::Key;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::files;
+
 /// Stands for the random end of a generated name, which has this length.
 pub(crate) const NAME_SUFFIX: &str = "xxxxx";
 
@@ -35,17 +37,19 @@ pub(crate) fn file_name(path: &Path) -> String {
     }
 }
 
-/// The objects of all files, for a command that stops at the first fault.
+/// The objects of all files and directories, for a command that stops at the first fault.
 pub(crate) fn read_objects(paths: &[PathBuf]) -> anyhow::Result<Vec<Object>> {
     let mut all = Vec::new();
-    for path in paths {
-        let file = file_name(path);
-        let bytes = read(path).with_context(|| file.clone())?;
+    for found in paths.iter().flat_map(|path| files::find(path)) {
+        let source = found.map_err(|it| anyhow!("{}: {}", it.name, it.cause))?;
+        let file = file_name(&source.path);
+        let bytes = read(&source.path).with_context(|| file.clone())?;
         let documents = document::parse_all(&bytes).map_err(|error| match error.line {
             Some(line) => anyhow!("{file}:{line}: {}", error.message),
             None => anyhow!("{file}: {}", error.message),
         })?;
-        for object in documents.into_iter().flat_map(objects) {
+        let manifests = documents.into_iter().filter(|it| !source.skips(&it.value));
+        for object in manifests.flat_map(objects) {
             ensure!(
                 !object.kind().is_empty(),
                 "{file}:{}: not a Kubernetes object: it has no kind",

@@ -131,6 +131,19 @@ async fn volumes_count_where_the_files_tell_their_zone() {
 }
 
 #[tokio::test]
+async fn a_directory_is_planned_like_its_manifests() {
+    let (_cloud, desk) = cloud().await;
+    let web = workload("Deployment", "web", json!(3), json!({"replicas": 2}));
+    let named = parsed(&plan(&desk, NODE_POOL, web.clone(), "json").await);
+
+    desk.write("web.json", web.to_string());
+    desk.write("values.yaml", "replicas: 7");
+    let found = parsed(&desk.run(&["plan", "-f", ".", "-o=json"], "").await);
+    assert_eq!(of_servers(&found, "/flavor"), ["m1.large"; 2]);
+    assert_eq!(found, named);
+}
+
+#[tokio::test]
 async fn limits_and_sizes_hold_and_bad_input_is_named() {
     let (_cloud, desk) = cloud().await;
     let web = |replicas| workload("Deployment", "web", json!(3), json!({"replicas": replicas}));

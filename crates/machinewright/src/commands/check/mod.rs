@@ -5,7 +5,6 @@
 mod additions;
 mod annotations;
 mod control_plane;
-mod files;
 mod offline;
 mod pools;
 mod report;
@@ -17,9 +16,9 @@ use cloud::{Problem, Validation, Vips};
 use itertools::Itertools;
 
 use super::Outcome;
-use crate::clouds;
 use crate::local_credentials::LocalCredentials;
 use crate::output::OutputFlag;
+use crate::{clouds, files};
 use offline::{Contents, Demand};
 use report::{Place, Report, Severity};
 
@@ -47,9 +46,10 @@ pub(super) async fn execute(args: &Args) -> anyhow::Result<Outcome> {
     let providers = clouds::for_commands();
     let mut report = Report::default();
     let mut contents = Contents::new(&providers, &args.namespace);
-    for path in &args.files {
-        for file in files::find(path, &mut report) {
-            contents.read(&file, &mut report);
+    for found in args.files.iter().flat_map(|path| files::find(path)) {
+        match found {
+            Ok(file) => contents.read(&file, &mut report),
+            Err(it) => report.add(Severity::Error, Place::in_file(&it.name, None), it.cause),
         }
     }
     contents.check_user_data(&mut report);

@@ -15,10 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::files::File;
 use super::report::{Place, Report, Severity};
 use super::{additions, annotations, control_plane, rules};
 use crate::commands::render;
+use crate::files::File;
 use crate::manifest::{self, Object};
 
 /// An object, and the file that it is from.
@@ -144,7 +144,8 @@ impl<'a> Contents<'a> {
         }
     }
 
-    pub(super) fn read(&mut self, File { path, was_named }: &File, report: &mut Report) {
+    pub(super) fn read(&mut self, source: &File, report: &mut Report) {
+        let path = &source.path;
         let file = manifest::file_name(path);
         let documents = match manifest::read(path).map(|bytes| api::document::parse_all(&bytes)) {
             Ok(Ok(documents)) => documents,
@@ -164,7 +165,7 @@ impl<'a> Contents<'a> {
             }
         };
         for document in documents {
-            if !was_named && !may_hold_objects(&document.value) {
+            if source.skips(&document.value) {
                 continue;
             }
             for &line in &document.repeated_keys {
@@ -360,18 +361,5 @@ impl<'a> Contents<'a> {
                 );
             }
         }
-    }
-}
-
-/// A directory may also hold Helm values, JSON patches and other YAML.
-fn may_hold_objects(document: &Value) -> bool {
-    match document {
-        Value::Array(items) => items.iter().any(may_hold_objects),
-        Value::Object(keys) => keys.iter().any(|(key, value)| {
-            key.eq_ignore_ascii_case("apiVersion")
-                || key.eq_ignore_ascii_case("kind")
-                || key == "items" && may_hold_objects(value)
-        }),
-        _ => false,
     }
 }

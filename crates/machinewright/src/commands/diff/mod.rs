@@ -23,7 +23,7 @@ use crate::output::{OutputFlag, note};
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 no differences, 1 differences, 2 an error.")]
 pub(crate) struct Args {
-    /// A manifest in YAML or JSON, or - for standard input. May be repeated
+    /// A manifest in YAML or JSON, a directory of them, or - for standard input. May be repeated
     #[arg(short, long = "file", visible_alias = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     /// As the operator was started with

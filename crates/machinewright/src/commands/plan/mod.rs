@@ -27,7 +27,7 @@ use crate::output::{OutputFlag, note};
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 everything has room, 1 something has not, or an error.")]
 pub(crate) struct Args {
-    /// NodePools and workloads in YAML or JSON, or - for standard input. May be repeated
+    /// NodePools and workloads in YAML or JSON, a directory of them, or - for standard input. May be repeated
     #[arg(short, long = "file", visible_alias = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     #[command(flatten)]
