@@ -168,7 +168,7 @@ fuzz-%:
 	    -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(TARGET)/fuzz/$*/
 
 .PHONY: generate
-generate: ## Write the CRDs and the reference pages from the code, and copy the CRDs and alerts into the chart
+generate: ## Write the CRDs and the reference pages from the code, and copy the CRDs, alerts and default values into the chart
 	$(CARGO) build --workspace --locked --bins --examples
 	$(BUILT)/machinewright crds >config/crd/crds.yaml
 	cp config/crd/crds.yaml config/monitoring/rules.yaml config/chart/values.yaml config/chart/files

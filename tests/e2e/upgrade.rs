@@ -273,11 +273,14 @@ mod snapshot {
     #[test]
     #[ignore = "needs the release: make test-upgrade"]
     fn sim_the_release_has_all_of_it() {
-        let release = super::release();
-        crate::released::assert_command_lines(&release);
-        crate::released::assert_crd_fields(&release);
-        crate::released::assert_spec_keys(&release);
-        crate::released::assert_json_fields(&release);
-        crate::released::assert_metrics(&release);
+        let release = crate::released::Build {
+            binary: &super::release(),
+            lists: &["4a32448"],
+        };
+        crate::released::assert_command_lines(release);
+        crate::released::assert_crd_fields(release);
+        crate::released::assert_spec_keys(release);
+        crate::released::assert_json_fields(release);
+        crate::released::assert_metrics(release);
     }
 }

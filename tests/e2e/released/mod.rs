@@ -1,4 +1,4 @@
-//! Nothing that was released goes missing. `tests/released.yaml` lists it.
+//! Nothing that was released goes missing. `tests/released/` lists it.
 
 mod annotations;
 mod source;
@@ -8,22 +8,44 @@ use std::path::Path;
 
 use itertools::Itertools;
 use testbed::{
-    CREDENTIALS, Call, Json, Kind, Scenario, Value, command, documents, json, repository,
-    scratch_dir, until,
+    Bed, CREDENTIALS, Call, Json, Kind, Scenario, Value, command, documents, json, merge,
+    repository, scratch_dir, until,
 };
 
-fn released(section: &str) -> Vec<String> {
-    let entries = documents("tests/released.yaml")[0][section].take();
-    serde_json::from_value(entries).unwrap_or_else(|error| panic!("{section}: {error}"))
+/// A binary, and the lists of all that it must have.
+#[derive(Clone, Copy)]
+pub(crate) struct Build<'a> {
+    pub(crate) binary: &'a str,
+    pub(crate) lists: &'a [&'a str],
 }
 
-/// Fails with each entry of the section that is missing. `made_up` shows that the check can fail.
-#[track_caller]
-fn assert_kept(section: &str, made_up: &str, exists: impl Fn(&str) -> bool) {
-    assert!(!exists(made_up), "the check accepts {made_up}");
-    let mut missing = released(section);
-    missing.retain(|entry| !exists(entry));
-    assert!(missing.is_empty(), "{section} have gone: {missing:#?}");
+fn today() -> Build<'static> {
+    Build {
+        binary: crate::binary(),
+        lists: &["4a32448", "second"],
+    }
+}
+
+impl Build<'_> {
+    fn entries(self, section: &str) -> Vec<String> {
+        let read = |list: &&str| {
+            let entries = documents(format!("tests/released/{list}.yaml"))[0][section].take();
+            let entries: Option<Vec<String>> = serde_json::from_value(entries).unwrap();
+            entries.unwrap_or_default()
+        };
+        let entries = self.lists.iter().flat_map(read).collect_vec();
+        assert!(!entries.is_empty(), "no list has {section}");
+        entries
+    }
+
+    /// Fails with each entry of the section that is missing. `made_up` shows that the check can fail.
+    #[track_caller]
+    fn assert_kept(self, section: &str, made_up: &str, exists: impl Fn(&str) -> bool) {
+        assert!(!exists(made_up), "the check accepts {made_up}");
+        let mut missing = self.entries(section);
+        missing.retain(|entry| !exists(entry));
+        assert!(missing.is_empty(), "{section} have gone: {missing:#?}");
+    }
 }
 
 fn stdout(program: impl AsRef<Path>, arguments: &[&str]) -> String {
@@ -46,14 +68,14 @@ fn paths(prefix: &str, value: &Value) -> BTreeSet<String> {
 
 #[test]
 fn commands_and_flags() {
-    assert_command_lines(crate::binary());
+    assert_command_lines(today());
 }
 
 /// A wrong word is refused before a later `--help` is read. So a hidden alias counts.
-pub(crate) fn assert_command_lines(binary: &str) {
+pub(crate) fn assert_command_lines(build: Build<'_>) {
     let dir = scratch_dir();
     for name in ["machinewright", "machine-controller-manager"] {
-        std::os::unix::fs::symlink(binary, dir.path().join(name)).unwrap();
+        std::os::unix::fs::symlink(build.binary, dir.path().join(name)).unwrap();
     }
     let parses = |line: &str| {
         let (program, arguments) = line.split_once(' ').unwrap();
@@ -65,17 +87,17 @@ pub(crate) fn assert_command_lines(binary: &str) {
         assert!(!parses(&format!("machinewright {made_up}")), "{made_up}");
     }
     assert!(!parses("machine-controller-manager -made-up=1"));
-    assert_kept("commandLines", "machinewright run --made-up=1s", parses);
+    build.assert_kept("commandLines", "machinewright run --made-up=1s", parses);
 }
 
 #[test]
 fn crd_fields() {
-    assert_crd_fields(crate::binary());
+    assert_crd_fields(today());
 }
 
-pub(crate) fn assert_crd_fields(binary: &str) {
-    let crds: Vec<Value> = serde_saphyr::from_multiple(&stdout(binary, &["crds"])).unwrap();
-    assert_kept("crdFields", "Machine.spec.madeUp", |entry| {
+pub(crate) fn assert_crd_fields(build: Build<'_>) {
+    let crds: Vec<Value> = serde_saphyr::from_multiple(&stdout(build.binary, &["crds"])).unwrap();
+    build.assert_kept("crdFields", "Machine.spec.madeUp", |entry| {
         let (kind, path) = entry.split_once('.').unwrap();
         let path = path.replace('.', "/properties/").replace("[]", "/items");
         let pointer = format!("/spec/versions/0/schema/openAPIV3Schema/properties/{path}");
@@ -86,11 +108,11 @@ pub(crate) fn assert_crd_fields(binary: &str) {
 
 #[test]
 fn spec_keys() {
-    assert_spec_keys(crate::binary());
+    assert_spec_keys(today());
 }
 
 /// `check` warns of each key that it does not know.
-pub(crate) fn assert_spec_keys(binary: &str) {
+pub(crate) fn assert_spec_keys(build: Build<'_>) {
     let dir = scratch_dir();
     let file = dir.path().join("machine.json").display().to_string();
     let is_known = |entry: &str| {
@@ -109,7 +131,7 @@ pub(crate) fn assert_spec_keys(binary: &str) {
             "spec": {"providerSpec": {"value": spec}},
         });
         std::fs::write(&file, machine.to_string()).unwrap();
-        let report = stdout(binary, &["check", "--offline", "-f", &file]);
+        let report = stdout(build.binary, &["check", "--offline", "-f", &file]);
         let unknown: Vec<_> = (report.lines().filter(|it| it.contains("unknown key"))).collect();
         match unknown[..] {
             // The spec was read, and all else in it is known.
@@ -120,24 +142,24 @@ pub(crate) fn assert_spec_keys(binary: &str) {
         }
     };
     assert!(!is_known("CloudstackProviderSpec.networks[].madeUp"));
-    assert_kept("specKeys", "OpenstackProviderSpec.ports[].madeUp", is_known);
+    build.assert_kept("specKeys", "OpenstackProviderSpec.ports[].madeUp", is_known);
+}
+
+async fn json_fields(bed: &Bed, arguments: &[&str]) -> BTreeSet<String> {
+    let output = bed.machinewright(&[arguments, &["-o=json"]].concat()).await;
+    let value = serde_json::from_str(&output.stdout);
+    let value = value.unwrap_or_else(|_| panic!("{output:?}"));
+    paths(arguments[0], &value)
 }
 
 #[test]
 fn sim_json_fields() {
-    assert_json_fields(crate::binary());
+    assert_json_fields(today());
 }
 
-pub(crate) fn assert_json_fields(binary: &str) {
-    Scenario::new(binary).run(async |bed| {
-        let fields = async |arguments: &[&str]| {
-            let output = bed.machinewright(&[arguments, &["-o=json"]].concat()).await;
-            let value = serde_json::from_str(&output.stdout);
-            paths(
-                arguments[0],
-                &value.unwrap_or_else(|_| panic!("{output:?}")),
-            )
-        };
+pub(crate) fn assert_json_fields(build: Build<'_>) {
+    Scenario::new(build.binary).run(async |bed| {
+        let fields = async |arguments: &[&str]| json_fields(bed, arguments).await;
         let (set, single) = (bed.machine_set("pool", 1).await, bed.machine("one").await);
         set.runs(1).await;
         single.running().await;
@@ -157,18 +179,70 @@ pub(crate) fn assert_json_fields(binary: &str) {
         let delete = ["--grace=0", "--delete", "--yes", "--poll-interval=200ms"];
         found.extend(fields(&[&["orphans", &secret], &delete[..]].concat()).await);
 
-        assert_kept("jsonFields", "status.madeUp", |it| found.contains(it));
+        build.assert_kept("jsonFields", "status.madeUp", |it| found.contains(it));
     });
 }
 
 #[test]
+fn sim_json_fields_around_a_node_pool() {
+    crate::scenario().run(async |bed| {
+        let draft = bed.node_pool("pool").with(json!({"spec": {"replicas": 1}}));
+        let mut pool = draft.manifest;
+        bed.apply(&pool).await.runs(1).await;
+        let image = json!({"spec": {"providerSpec": {"value": {"image": "rhcos"}}}});
+        merge(&mut pool, json!({"spec": {"template": image}}));
+        let pod = |name: &str, cpu: u32| {
+            let container = json!({"name": "app", "resources": {"requests": {"cpu": cpu}}});
+            json!({"kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [container]}})
+        };
+        let pool = bed.file("pool.json", pool.to_string());
+        let pods = json!([pod("small", 1), pod("huge", 9999)]);
+        let pods = bed.file("pods.json", pods.to_string());
+        let clouds = bed.cloud.credentials();
+        let clouds = bed.file("clouds.yaml", clouds.text("/clouds.yaml"));
+
+        let mut found = BTreeSet::new();
+        for arguments in [
+            &["status"][..],
+            &["doctor"],
+            &["diff", "-f", &pool],
+            &[
+                "plan",
+                "-f",
+                &pool,
+                &pods,
+                "--os-client-config-file",
+                &clouds,
+            ],
+        ] {
+            found.extend(json_fields(bed, arguments).await);
+        }
+        today().assert_kept("poolJsonFields", "plan.madeUp", |it| found.contains(it));
+    });
+}
+
+/// Another test compares the descriptors with what is served.
+#[test]
+fn described_metrics() {
+    today().assert_kept(
+        "describedMetrics",
+        "machinewright_leader made_up",
+        |entry| {
+            let words = entry.split(' ').collect_vec();
+            let metric = api::metrics::ALL.iter().find(|it| it.name == words[0]);
+            metric.is_some_and(|it| words[1..].iter().all(|label| it.labels.contains(label)))
+        },
+    );
+}
+
+#[test]
 fn sim_metrics() {
-    assert_metrics(crate::binary());
+    assert_metrics(today());
 }
 
 /// A series appears only once there is something to count, so each kind of trouble is caused.
-pub(crate) fn assert_metrics(binary: &str) {
-    let scenario = Scenario::new(binary).flag("--orphan-count-interval", "500ms");
+pub(crate) fn assert_metrics(build: Build<'_>) {
+    let scenario = Scenario::new(build.binary).flag("--orphan-count-interval", "500ms");
     scenario.run(async |bed| {
         let keyless = json!({"keyName": "absent"});
         bed.machine("keyless").provider(keyless).await;
@@ -185,7 +259,7 @@ pub(crate) fn assert_metrics(binary: &str) {
         bed.node(&unhealthy).remove().await;
 
         let served = async |entry: &str| has_series(&bed.operator.metrics().await, entry);
-        for entry in released("metrics") {
+        for entry in build.entries("metrics") {
             until(&format!("{entry} is served"), async || served(&entry).await).await;
         }
         assert!(!served("machinewright_made_up").await);
@@ -211,7 +285,7 @@ fn chart_values() {
     let values = &documents("config/chart/values.yaml")[0];
     let templates = source::files(&repository().join("config/chart/templates"));
     let templates = templates.iter().map(|(_, text)| text).join("\n");
-    assert_kept("chartValues", "madeUp", |key| {
+    today().assert_kept("chartValues", "madeUp", |key| {
         let used = regex::Regex::new(&format!(r"\.Values\.{key}\b")).unwrap();
         values.get(key).is_some() && used.is_match(&templates)
     });
@@ -220,7 +294,7 @@ fn chart_values() {
 #[test]
 fn make_targets() {
     let help = stdout("make", &["help"]);
-    assert_kept("makeTargets", "test-made-up", |target| {
+    today().assert_kept("makeTargets", "test-made-up", |target| {
         (help.lines()).any(|line| line.split(' ').next() == Some(target))
     });
 }

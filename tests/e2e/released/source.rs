@@ -8,7 +8,7 @@ use itertools::Itertools;
 use regex::Regex;
 use testbed::{command, repository};
 
-use super::assert_kept;
+use super::today;
 
 /// Every file below `dir`, with its text.
 pub(super) fn files(dir: &Path) -> Vec<(PathBuf, String)> {
@@ -51,7 +51,7 @@ fn product_code_in(prefixes: &[&str]) -> String {
 #[track_caller]
 fn assert_literals(section: &str, made_up: &str) {
     let code = product_code();
-    assert_kept(section, made_up, |name| {
+    today().assert_kept(section, made_up, |name| {
         let mut grep = command("grep");
         grep.args(["-qF", name, crate::binary()]);
         code.contains(&format!("\"{name}\"")) && grep.status().unwrap().success()

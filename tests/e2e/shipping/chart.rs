@@ -84,7 +84,7 @@ mod cluster {
     async fn values_that_are_reused_get_the_new_defaults() {
         let given = json!({"image": "mw:1", "admissionPolicy": false, "crds": {"guard": false}});
         let mut reused = documents("config/chart/values.yaml").remove(0);
-        let released = documents("tests/released.yaml")[0]["chartValues"].take();
+        let released = documents("tests/released/4a32448.yaml")[0]["chartValues"].take();
         for (key, value) in reused.as_object_mut().unwrap() {
             if !released.as_array().unwrap().contains(&json!(key)) {
                 *value = Value::Null;

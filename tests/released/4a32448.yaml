@@ -1,5 +1,5 @@
 # What release 4a32448 offered. tests/e2e/released/ fails when any of it goes missing.
-# Add to this file with each release, and never remove from it.
+# Each release adds a list beside this one. Never remove from them.
 
 # Each of these still parses.
 commandLines:

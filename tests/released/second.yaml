@@ -1,0 +1,522 @@
+# What the release after 4a32448 added. The list beside this one explains the sections.
+
+commandLines:
+- machinewright run --log-level=info
+- machinewright run --cloned-at=2026-01-02T03:04:05Z
+- machinewright run --refusal-timeout=1s
+- machinewright run --quota-timeout=2m
+- machinewright run --quota-trial-interval=30s
+- machinewright run --capacity-ttl=3m
+- machinewright run --capacity-ttl-max=30m
+- machinewright run --broken-ttl=1h
+- machinewright run --node-startup-timeout=15m
+- machinewright run --batch-idle=1s
+- machinewright run --batch-max=10s
+- machinewright run --consolidation-interval=10s
+- machinewright run --disruption-delay=15s
+- machinewright run --swap-min-age=1h
+- machinewright run --rollout-timeout=10m
+- machinewright run --drain-interval-max=1m
+- machinewright run --late-pod-timeout=5m
+- machinewright run --join-timeout=3m
+- machinewright schema
+- machinewright schema --output-dir=a
+- machinewright init --kind=MachineSet
+- machinewright init --kind=NodePool
+- machinewright init --join=kubeadm
+- machinewright init --join=k3s
+- machinewright init --join=rke2
+- machinewright init --credentials-file=a
+- machinewright init --max-nodes=10
+- machinewright init --zone=a
+- machinewright init --config-drive
+- machinewright init --root-volume=1
+- machinewright doctor
+- machinewright doctor --os-client-config-file=a
+- machinewright doctor --os-cloud=a
+- machinewright doctor --cloudstack-config=a
+- machinewright doctor --service-account=a
+- machinewright doctor --api-server-endpoint=a
+- machinewright doctor --output=text
+- machinewright doctor --output=json
+- machinewright doctor -o=text
+- machinewright doctor -o=json
+- machinewright doctor --kubeconfig=a
+- machinewright doctor --context=a
+- machinewright doctor --namespace=a
+- machinewright doctor -n=a
+- machinewright doctor --all-namespaces
+- machinewright doctor -A
+- machinewright doctor --kube-timeout=30s
+- machinewright check --strict
+- machinewright diff
+- machinewright diff --file=a
+- machinewright diff -f=a
+- machinewright diff --filename=a
+- machinewright diff --secret-namespaces=a
+- machinewright diff --output=text
+- machinewright diff --output=json
+- machinewright diff -o=text
+- machinewright diff -o=json
+- machinewright diff --server-side
+- machinewright diff --field-manager=kubectl
+- machinewright diff --force-conflicts
+- machinewright diff --kubeconfig=a
+- machinewright diff --context=a
+- machinewright diff --namespace=a
+- machinewright diff -n=a
+- machinewright diff --all-namespaces
+- machinewright diff -A
+- machinewright diff --kube-timeout=30s
+- machinewright plan
+- machinewright plan --file=a
+- machinewright plan -f=a
+- machinewright plan --filename=a
+- machinewright plan --os-client-config-file=a
+- machinewright plan --os-cloud=a
+- machinewright plan --cloudstack-config=a
+- machinewright plan --namespace=default
+- machinewright plan -n=default
+- machinewright plan --output=text
+- machinewright plan --output=json
+- machinewright plan -o=text
+- machinewright plan -o=json
+- machinewright rollout
+- machinewright rollout status
+- machinewright rollout status --watch=true
+- machinewright rollout status --watch=false
+- machinewright rollout status -w=true
+- machinewright rollout status -w=false
+- machinewright rollout status --timeout=0
+- machinewright rollout status --kubeconfig=a
+- machinewright rollout status --context=a
+- machinewright rollout status --namespace=a
+- machinewright rollout status -n=a
+- machinewright rollout status --all-namespaces
+- machinewright rollout status -A
+- machinewright rollout status --kube-timeout=30s
+- machinewright rollout pause
+- machinewright rollout pause --kubeconfig=a
+- machinewright rollout pause --context=a
+- machinewright rollout pause --namespace=a
+- machinewright rollout pause -n=a
+- machinewright rollout pause --all-namespaces
+- machinewright rollout pause -A
+- machinewright rollout pause --kube-timeout=30s
+- machinewright rollout resume
+- machinewright rollout resume --kubeconfig=a
+- machinewright rollout resume --context=a
+- machinewright rollout resume --namespace=a
+- machinewright rollout resume -n=a
+- machinewright rollout resume --all-namespaces
+- machinewright rollout resume -A
+- machinewright rollout resume --kube-timeout=30s
+- machinewright rollout restart
+- machinewright rollout restart --kubeconfig=a
+- machinewright rollout restart --context=a
+- machinewright rollout restart --namespace=a
+- machinewright rollout restart -n=a
+- machinewright rollout restart --all-namespaces
+- machinewright rollout restart -A
+- machinewright rollout restart --kube-timeout=30s
+- machinewright console --explain
+- machinewright orphans --cloned-at=2026-01-02T03:04:05Z
+- machinewright adopt
+- machinewright adopt --name=a
+- machinewright adopt --cluster=a
+- machinewright adopt --secret=a
+- machinewright adopt --entry=all
+- machinewright adopt --yes
+- machinewright adopt -y
+- machinewright adopt --output=text
+- machinewright adopt --output=json
+- machinewright adopt -o=text
+- machinewright adopt -o=json
+- machinewright adopt --kubeconfig=a
+- machinewright adopt --context=a
+- machinewright adopt --namespace=a
+- machinewright adopt -n=a
+- machinewright adopt --all-namespaces
+- machinewright adopt -A
+- machinewright adopt --kube-timeout=30s
+- machinewright release
+- machinewright release --yes
+- machinewright release -y
+- machinewright release --timeout=2m
+- machinewright release --poll-interval=1s
+- machinewright release --output=text
+- machinewright release --output=json
+- machinewright release -o=text
+- machinewright release -o=json
+- machinewright release --kubeconfig=a
+- machinewright release --context=a
+- machinewright release --namespace=a
+- machinewright release -n=a
+- machinewright release --all-namespaces
+- machinewright release -A
+- machinewright release --kube-timeout=30s
+- machinewright run --controllers=image
+- machinewright run --controllers=nodepool
+
+crdFields:
+- Machine.status.conditions[].observedGeneration
+- Machine.status.observedGeneration
+- MachineSet.status.conditions[].observedGeneration
+- MachineHealthCheck.status.conditions[].observedGeneration
+- MachineHealthCheck.status.observedGeneration
+- NodePool.apiVersion
+- NodePool.kind
+- NodePool.metadata
+- NodePool.spec.disruption.budget
+- NodePool.spec.disruption.consolidateAfter
+- NodePool.spec.disruption.consolidationPolicy
+- NodePool.spec.flavors.cpu.max
+- NodePool.spec.flavors.cpu.min
+- NodePool.spec.flavors.memory.max
+- NodePool.spec.flavors.memory.min
+- NodePool.spec.flavors.names
+- NodePool.spec.flavors.overrides[].cost
+- NodePool.spec.flavors.overrides[].name
+- NodePool.spec.flavors.overrides[].resources
+- NodePool.spec.flavors.pattern
+- NodePool.spec.headroom.count
+- NodePool.spec.headroom.requests
+- NodePool.spec.limits.cpu
+- NodePool.spec.limits.gpu
+- NodePool.spec.limits.memory
+- NodePool.spec.limits.nodes
+- NodePool.spec.maxPods
+- NodePool.spec.minNodes
+- NodePool.spec.replicas
+- NodePool.spec.reserved
+- NodePool.spec.startupTaints[].effect
+- NodePool.spec.startupTaints[].key
+- NodePool.spec.startupTaints[].timeAdded
+- NodePool.spec.startupTaints[].value
+- NodePool.spec.template.metadata.annotations
+- NodePool.spec.template.metadata.generateName
+- NodePool.spec.template.metadata.labels
+- NodePool.spec.template.metadata.name
+- NodePool.spec.template.metadata.namespace
+- NodePool.spec.template.metadata.ownerReferences[].apiVersion
+- NodePool.spec.template.metadata.ownerReferences[].blockOwnerDeletion
+- NodePool.spec.template.metadata.ownerReferences[].controller
+- NodePool.spec.template.metadata.ownerReferences[].kind
+- NodePool.spec.template.metadata.ownerReferences[].name
+- NodePool.spec.template.metadata.ownerReferences[].uid
+- NodePool.spec.template.spec.lifecycleHooks.preDrain[].name
+- NodePool.spec.template.spec.lifecycleHooks.preDrain[].owner
+- NodePool.spec.template.spec.lifecycleHooks.preTerminate[].name
+- NodePool.spec.template.spec.lifecycleHooks.preTerminate[].owner
+- NodePool.spec.template.spec.metadata.annotations
+- NodePool.spec.template.spec.metadata.generateName
+- NodePool.spec.template.spec.metadata.labels
+- NodePool.spec.template.spec.metadata.name
+- NodePool.spec.template.spec.metadata.namespace
+- NodePool.spec.template.spec.metadata.ownerReferences[].apiVersion
+- NodePool.spec.template.spec.metadata.ownerReferences[].blockOwnerDeletion
+- NodePool.spec.template.spec.metadata.ownerReferences[].controller
+- NodePool.spec.template.spec.metadata.ownerReferences[].kind
+- NodePool.spec.template.spec.metadata.ownerReferences[].name
+- NodePool.spec.template.spec.metadata.ownerReferences[].uid
+- NodePool.spec.template.spec.providerID
+- NodePool.spec.template.spec.providerSpec.value
+- NodePool.spec.template.spec.taints[].effect
+- NodePool.spec.template.spec.taints[].key
+- NodePool.spec.template.spec.taints[].timeAdded
+- NodePool.spec.template.spec.taints[].value
+- NodePool.spec.update.imageUpdates
+- NodePool.spec.update.maxAge
+- NodePool.spec.update.maxSurge
+- NodePool.spec.update.maxUnavailable
+- NodePool.spec.update.minReadySeconds
+- NodePool.spec.update.paused
+- NodePool.spec.update.strategy
+- NodePool.spec.update.window
+- NodePool.spec.weight
+- NodePool.spec.zones[].name
+- NodePool.spec.zones[].networks
+- NodePool.spec.zones[].volumeZone
+- NodePool.status.conditions[].lastTransitionTime
+- NodePool.status.conditions[].message
+- NodePool.status.conditions[].observedGeneration
+- NodePool.status.conditions[].reason
+- NodePool.status.conditions[].severity
+- NodePool.status.conditions[].status
+- NodePool.status.conditions[].type
+- NodePool.status.labelSelector
+- NodePool.status.observedGeneration
+- NodePool.status.offerings[].flavor
+- NodePool.status.offerings[].message
+- NodePool.status.offerings[].replicas
+- NodePool.status.offerings[].state
+- NodePool.status.offerings[].zone
+- NodePool.status.readyReplicas
+- NodePool.status.replicas
+- NodePool.status.resources
+
+specKeys:
+- OpenstackProviderSpec.imageOwner
+- OpenstackProviderSpec.imageSelector.name
+- OpenstackProviderSpec.imageSelector.tags
+- OpenstackProviderSpec.imageSelector.properties
+- OpenstackProviderSpec.imageSelector.owner
+- OpenstackProviderSpec.imageSelector.minAge
+- OpenstackProviderSpec.imageSelector.id
+
+# Each is in what its command prints with `-o json`, in a cluster with a NodePool.
+poolJsonFields:
+- diff.differs
+- diff.objects[].change
+- diff.objects[].creates
+- diff.objects[].held
+- diff.objects[].image
+- diff.objects[].keys[]
+- diff.objects[].kind
+- diff.objects[].machines[].action
+- diff.objects[].machines[].keys[]
+- diff.objects[].machines[].name
+- diff.objects[].machines[].whyNotRebuilt
+- diff.objects[].name
+- diff.objects[].namespace
+- diff.objects[].newMachinesOnly
+- diff.objects[].preflight.message
+- diff.objects[].preflight.passes
+- diff.objects[].quota.message
+- diff.objects[].quota.passes
+- diff.objects[].steps
+- doctor.sections[].findings[].message
+- doctor.sections[].findings[].remedy
+- doctor.sections[].findings[].severity
+- doctor.sections[].findings[].topic
+- doctor.sections[].subject
+- doctor.version
+- plan.cost
+- plan.fits
+- plan.offerings[].cost
+- plan.offerings[].cpus
+- plan.offerings[].flavor
+- plan.offerings[].memoryMiB
+- plan.offerings[].pool
+- plan.offerings[].zone
+- plan.servers[].allocatable
+- plan.servers[].cost
+- plan.servers[].flavor
+- plan.servers[].pods
+- plan.servers[].pool
+- plan.servers[].purpose
+- plan.servers[].requested
+- plan.servers[].zone
+- plan.shortfalls
+- plan.workloads[].count
+- plan.workloads[].namespace
+- plan.workloads[].object
+- plan.workloads[].onFixedPools
+- plan.workloads[].placed
+- plan.workloads[].refusals[].count
+- plan.workloads[].refusals[].message
+- plan.workloads[].refusals[].reason
+- status.machineSets[].image
+- status.machineSets[].machines[].image
+- status.machineSets[].nodePool
+- status.machines
+- status.nodePools[].created
+- status.nodePools[].desired
+- status.nodePools[].limit
+- status.nodePools[].name
+- status.nodePools[].namespace
+- status.nodePools[].offerings[].flavor
+- status.nodePools[].offerings[].replicas
+- status.nodePools[].offerings[].state
+- status.nodePools[].offerings[].zone
+- status.nodePools[].problems
+- status.nodePools[].ready
+- status.nodePools[].rollout
+
+# A metric of crates/api/src/metrics.rs, and then its labels.
+describedMetrics:
+- machinewright_leader
+- machinewright_queue_depth controller
+- machinewright_reconcile_duration_seconds controller result
+- machinewright_cloud_requests operation result service
+- machinewright_cloud_request_duration_seconds operation service
+- machinewright_orphans kind
+- machinewright_machines_waiting reason
+- machinewright_machineset_held name namespace reason
+- machinewright_healthcheck_held name namespace reason
+- machinewright_pending_pods outcome
+- machinewright_nodepool_machines name namespace state
+- machinewright_nodepool_usage name namespace resource
+- machinewright_nodepool_limit name namespace resource
+- machinewright_nodepool_offerings name namespace state
+- machinewright_nodepool_held name namespace reason
+- machinewright_nodepool_scaled_machines change name namespace
+- mapi_machine_phase_transition_seconds phase
+- mapi_instance_create_failed name namespace reason
+- mapi_instance_update_failed name namespace reason
+- mapi_instance_delete_failed name namespace reason
+- mapi_current_pending_csr
+- mapi_machinehealthcheck_nodes_covered name namespace
+- mapi_machinehealthcheck_short_circuit name namespace
+- mapi_machinehealthcheck_remediation_success name namespace
+- mapi_machine_items
+- mapi_machineset_items
+- mapi_mao_collector_up kind
+- mapi_machine_created_timestamp_seconds api_version name namespace node phase spec_provider_id
+- mapi_machineset_created_timestamp_seconds api_version name namespace
+- mapi_machine_set_status_replicas name namespace
+- mapi_machine_set_status_replicas_ready name namespace
+- mapi_machine_set_status_replicas_available name namespace
+
+chartValues:
+- imagePullSecrets
+- resources
+- priorityClassName
+- nodeSelector
+- tolerations
+- affinity
+- topologySpreadConstraints
+- podDisruptionBudget
+- podAnnotations
+- podLabels
+- podSecurityContext
+- securityContext
+- proxy
+- extraCA
+- extraEnv
+- extraVolumes
+- extraVolumeMounts
+- cloudNodes
+- crds
+- serviceMonitor
+- prometheusRule
+
+makeTargets:
+- image
+- test-profiles
+- test-sdk
+- test-guests
+- test-upgrade
+- fuzz
+- generate
+
+conditionTypes:
+- Approved
+- CreatesAllowed
+- NodeJoined
+- NodesReady
+- OfferingsAvailable
+- Ready
+- Rebuilt
+- Reconciling
+- Repaired
+- SpecApplied
+- Stalled
+
+reasons:
+- AddingMachines
+- BeingRebuilt
+- CreatesFailing
+- CredentialsKeyIgnored
+- CredentialsNotCopied
+- DidNotFit
+- Drained
+- FeatureUnavailable
+- Fenced
+- Fencing
+- FitsExistingNode
+- ImageNotSelected
+- ImagePinned
+- InvalidVolumeDetachTimeout
+- JoinOverdue
+- Kept
+- LimitReached
+- LossUnconfirmed
+- MassFailure
+- NeedsNewServer
+- NeedsReplacement
+- NoOfferings
+- NodeFenced
+- Nominated
+- NotAdopted
+- NotModelled
+- NotOffered
+- NothingFits
+- OfferingBarred
+- OfferingBroken
+- OfferingUnavailable
+- OfferingsBroken
+- Paused
+- PodsUnreadable
+- ProjectKept
+- QuotaExceeded
+- RebuildCancelled
+- RebuildFailed
+- RebuildRefused
+- Rebuilding
+- Rebuilt
+- Releasing
+- RemovingMachine
+- RepairFailed
+- RepairStarted
+- Repaired
+- ReplacementDisabled
+- ServerInMaintenance
+- ServerVanished
+- Starting
+- StartingServer
+- Stopping
+- StoppingServer
+- TagsRefused
+- TimeoutRestarted
+- TooManyPending
+- TwoAutoscalers
+- UnderRepair
+- Updating
+- VolumeDetachTimedOut
+- WaitingForDeletion
+- WaitingForPredecessor
+- WaitingForVolumes
+- WaitingForWindow
+- WriteRefused
+
+keys:
+- machinewright.io/disrupted
+- machinewright.io/nodepool
+- machinewright/candidate-for
+- machinewright/credentials-copy
+- machinewright/edit
+- machinewright/failed-creates
+- machinewright/fence
+- machinewright/fence-stopped-after
+- machinewright/image
+- machinewright/image-pin
+- machinewright/image-updates
+- machinewright/max-age
+- machinewright/max-pending
+- machinewright/node-labels
+- machinewright/node-memory
+- machinewright/offering
+- machinewright/outage
+- machinewright/pods-evicted
+- machinewright/reboot-limit
+- machinewright/reboot-timeout
+- machinewright/rebuild
+- machinewright/rebuild-refused
+- machinewright/release
+- machinewright/remediate-now
+- machinewright/remediation
+- machinewright/repair
+- machinewright/replacement
+- machinewright/replacement-surge
+- machinewright/rollout-max-unavailable
+- machinewright/rollout-node-metadata
+- machinewright/rollout-observed
+- machinewright/rollout-paused
+- machinewright/rollout-window
+- machinewright/supplied-labels
+- machinewright/vanished-servers
+- machinewright/volume-detach-timeout
+- machinewright/volumes-awaited
+- machinewright/waits-for
+- machinewright/withheld-machineset
