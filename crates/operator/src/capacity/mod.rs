@@ -34,10 +34,10 @@ pub(crate) async fn run(context: Arc<Context>) {
 
 /// Other changes to members are many, and none is worth a look-up of the flavor.
 fn wake_on_new_memory(context: &Context, queue: &Queue) {
-    let queue = queue.clone();
+    let wake_soon = fleet::wake_soon(context, queue);
     let wake = move |machine: &Machine| {
         if let Some(set) = fleet::set_of(machine) {
-            queue.wake(set);
+            wake_soon(set);
         }
     };
     let (wake_by_node, machines) = (wake.clone(), context.machines.clone());
@@ -91,7 +91,9 @@ async fn reconcile(context: Arc<Context>, wake: Wake) -> Result<Next> {
     let current = context.machine_sets.get(wake.key());
     if let Some(set) = current.filter(|it| it.provider_spec() == Some(spec)) {
         let members = fleet::members(&context, &wake.key().namespace);
-        let learnt = memory::learn(&set, &size, &members, |own| provider.same_server(own, spec));
+        // Most are equal, which is much cheaper to tell.
+        let fits = |own: &Value| own == spec || provider.same_server(own, spec);
+        let learnt = memory::learn(&set, &size, &members, fits);
         let mut annotated = (*set).clone();
         *annotated.annotations_mut() = decide(&set, &size, learnt.as_ref());
         context.machine_sets.update(&set, &annotated).await?;

@@ -7,7 +7,7 @@
 
 mod contents;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use api::{CredentialsLocation, Machine};
@@ -19,6 +19,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use self::contents::{NAME, Originals};
+use crate::fleet;
 use crate::runtime::{Context, Controller, Error, FIELD_MANAGER, Key, Next, Queue, Result, Wake};
 
 /// By namespace, when a refused write is tried again.
@@ -26,20 +27,33 @@ type Pauses = Mutex<HashMap<String, Instant>>;
 
 pub(crate) async fn run(context: Arc<Context>) {
     let queue = Queue::new(Controller::Credentials);
-    let waker = queue.clone();
-    context.machines.on_change(move |old, new| {
-        if let Some(machine) = new.or(old)
-            && old.and_then(secret_of) != new.and_then(secret_of)
-        {
-            waker.wake(Key::new(machine.namespace().unwrap_or_default(), NAME));
-        }
-    });
+    wake_on_new_need(&context, queue.clone());
     let pauses = Arc::new(Pauses::default());
     let reconciles = queue.run(context.clone(), |context, key| {
         reconcile(context, queue.waker(key), pauses.clone())
     });
     let leftovers = wake_leftovers(&context, &queue);
     tokio::join!(reconciles, context.shutdown.run_until_cancelled(leftovers));
+}
+
+/// A pass reads every Machine, so only a Secret that may lack its copy gets one at once.
+fn wake_on_new_need(context: &Context, queue: Queue) {
+    let wake_soon = fleet::wake_soon(context, &queue);
+    let in_use = Mutex::new(HashSet::new());
+    context.machines.on_change(move |old, new| {
+        let (before, after) = (old.and_then(secret_of), new.and_then(secret_of));
+        let Some(machine) = new.or(old).filter(|_| before != after) else {
+            return;
+        };
+        let key = |name| Key::new(machine.namespace().unwrap_or_default(), name);
+        if let Some(name) = before {
+            in_use.lock().remove(&key(name));
+        }
+        match after.is_some_and(|name| in_use.lock().insert(key(name))) {
+            true => queue.wake(key(NAME.to_owned())),
+            false => wake_soon(key(NAME.to_owned())),
+        }
+    });
 }
 
 /// The last Machine may have gone while no operator ran.

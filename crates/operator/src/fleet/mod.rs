@@ -124,7 +124,7 @@ pub(crate) fn on_set_change(context: &Context, queue: &Queue) {
 }
 
 /// A pass looks at every Machine, so the more there are, the longer changes are gathered.
-fn wake_soon(context: &Context, queue: &Queue) -> impl Fn(Key) + use<> {
+pub(crate) fn wake_soon(context: &Context, queue: &Queue) -> impl Fn(Key) + Clone + use<> {
     let (queue, machines) = (queue.clone(), context.machines.clone());
     let debounce = context.settings.timing.debounce;
     move |key| {
