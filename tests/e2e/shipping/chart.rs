@@ -97,6 +97,13 @@ mod cluster {
         );
     }
 
+    #[tokio::test]
+    #[ignore = "needs helm: make test-cluster"]
+    async fn a_quoted_number_of_replicas_is_a_number() {
+        let objects = parsed(template(&json!({"replicas": "3"})).await);
+        assert_eq!(objects["Deployment/machinewright"]["spec"]["replicas"], 3);
+    }
+
     fn assert_agree(chart: Objects, expected: Objects) {
         assert_eq!(
             Vec::from_iter(chart.keys()),
