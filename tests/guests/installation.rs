@@ -69,8 +69,16 @@ pub(crate) async fn drain_its_own_node(lab: &Lab, seeds: &Object) {
     assert_eq!(leader(lab).await["spec"]["nodeName"], survivor.name());
 }
 
-/// Uninstalls, and then removes the seeds with an operator started by hand.
-pub(crate) async fn uninstall(lab: &Lab, seeds: &Object) {
+pub(crate) async fn stay_on_the_last_node(lab: &Lab, seeds: &Object) {
+    lab.step("the operator does not evict itself from the last Node");
+    let last = lab.cluster.object_for(&seeds.runs(1).await[0]);
+    seeds.scale(0).await;
+    let message = last.condition("Drained", "EvictionRefused").await;
+    assert!(message.contains("no other Node"), "{message}");
+    assert!(!leader(lab).await.is_deleting());
+}
+
+pub(crate) async fn uninstall(lab: &Lab) {
     lab.step("uninstall it");
     keep_logs(lab).await;
     for line in manual::blocks("install.md", "Uninstalling").concat() {
@@ -83,9 +91,10 @@ pub(crate) async fn uninstall(lab: &Lab, seeds: &Object) {
         lab.cluster.list(Kind::POD).await.is_empty()
     })
     .await;
-    seeds.runs(1).await;
-    lab.audit().await;
+}
 
+/// With an operator started by hand.
+pub(crate) async fn remove_seeds(lab: &Lab, seeds: &Object) {
     lab.step("remove the seeds");
     // The pods lost the right to release it, and it would take a minute to run out.
     let lease = lab.cluster.object(Kind::LEASE, "machinewright");
@@ -94,6 +103,7 @@ pub(crate) async fn uninstall(lab: &Lab, seeds: &Object) {
     seeds.scale(0).await;
     seeds.runs(0).await;
     assert!(lab.cluster.list(Kind::NODE).await.is_empty());
+    lab.audit().await;
 }
 
 /// The pod that holds the Lease.

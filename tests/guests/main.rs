@@ -38,7 +38,9 @@ mod on_guests {
             let seeds = installation::seed(lab, 1).await;
             installation::install(lab, by_hand).await;
             workers::empty_set(lab).await.remove().await;
-            installation::uninstall(lab, &seeds).await;
+            installation::stay_on_the_last_node(lab, &seeds).await;
+            installation::uninstall(lab).await;
+            installation::remove_seeds(lab, &seeds).await;
         });
     }
 
@@ -66,7 +68,10 @@ mod on_guests {
             workers::replace_a_killed_guest(lab, &set).await;
             workers::drain_past_a_budget(lab, &set).await;
 
-            installation::uninstall(lab, &seeds).await;
+            installation::uninstall(lab).await;
+            seeds.runs(1).await;
+            lab.audit().await;
+            installation::remove_seeds(lab, &seeds).await;
         });
     }
 

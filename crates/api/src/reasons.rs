@@ -112,7 +112,7 @@ pub const ALL: &[Group] = &[
         reason("HookPresent", "`Drainable`, `Terminable`", "A lifecycle hook holds that step of a deletion.", "Wait for the hook's owner to remove it."),
         reason("WaitingForControlPlane", "`Drained`", "Another control-plane Node is cordoned.", "Wait for that Node, or uncordon it."),
         reason("Draining", "`Drained`", "The drain waits for pods to end.", NOTHING),
-        reason("EvictionRefused", "`Drained`", "A pod cannot be evicted, mostly because of its disruption budget.", "Make room for the pod elsewhere, or change the budget. `machinewright/drain-timeout` overrules budgets."),
+        reason("EvictionRefused", "`Drained`", "A pod cannot be evicted, mostly because of its disruption budget. The operator's own pod waits for another Node.", "Make room for the pod elsewhere, or change the budget. `machinewright/drain-timeout` overrules budgets."),
         reason("WaitingForVolumes", "`Drained`", "Volumes are still attached to the Node.", "Nothing. If it lasts, look at the CSI driver."),
         reason("DrainError", "`Drained`", "The API server refused something other than an eviction.", "Fix what the message quotes."),
         reason("DrainBlocked", EVENT, "The drain waits for a `preDrain` hook or for another control-plane Node.", "Read `Drainable` and `Drained`."),

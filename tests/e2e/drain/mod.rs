@@ -159,6 +159,31 @@ async fn f12_an_unreachable_node_does_not_hold_the_deletion(bed: &Bed) {
     bed.assert_nothing_left().await;
 }
 
+#[test]
+fn the_operator_evicts_its_own_pod_only_if_another_node_can_take_it() {
+    // No other test's Node may be there to take it.
+    scenario().private().run(async |bed| {
+        let last = running_machine(bed, "last").await;
+        let own = running_pod(bed, "operator", &last, json!({})).await;
+        let other = running_pod(bed, "other", &last, json!({})).await;
+        bed.operator.env("HOSTNAME", &own.name);
+        bed.operator.restart().await;
+
+        last.delete().await;
+        other.gone().await;
+        let message = last.condition("Drained", "EvictionRefused").await;
+        assert!(
+            message.contains(&own.name) && message.contains("no other Node"),
+            "{message}"
+        );
+        assert!(!own.get().await.is_deleting());
+
+        running_machine(bed, "next").await;
+        own.gone().await;
+        last.gone().await;
+    });
+}
+
 async fn a_budget_holds_its_own_node_until_the_deadline(bed: &Bed) {
     let (held, free) = tokio::join!(running_machine(bed, "held"), running_machine(bed, "free"));
     let (pod, budget) = guarded_pod(bed, &held).await;

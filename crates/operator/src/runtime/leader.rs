@@ -86,9 +86,14 @@ pub(crate) struct Candidate {
     deadline: Arc<Mutex<Instant>>,
 }
 
+/// In a cluster, it is the name of the operator's pod.
+pub(crate) fn host_name() -> Option<String> {
+    std::env::var("HOSTNAME").ok()
+}
+
 impl Candidate {
     pub(crate) fn new(client: Client, election: Election) -> Self {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "machinewright".into());
+        let host = host_name().unwrap_or_else(|| "machinewright".into());
         Self {
             api: Api::namespaced(client, &election.lease.namespace),
             election,

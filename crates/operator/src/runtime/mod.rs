@@ -42,6 +42,7 @@ pub use guarded::Guarded;
 pub use installation::Installation;
 pub use key::Key;
 pub use kinds::{Index, Kind};
+pub(crate) use leader::host_name;
 pub use metrics::Metrics;
 pub(crate) use queue::{Backoff, Retries};
 pub use queue::{Next, Queue, Wake};
