@@ -78,9 +78,10 @@ impl Diagnosis {
             }
             Self::Unknown => {
                 "The console log shows none of the usual causes.\n\
-                 The server may still be booting. If the log has no line from cloud-init, it \
-                 probably found no data source: set `configDrive: true` in the provider spec. \
-                 Read the log without --explain, or look further back with --tail."
+                 A server that has only just started needs a minute or two, so try again. If this \
+                 lasts, read the log without --explain, or look further back with --tail. A log \
+                 with no line from cloud-init suggests that it found no data source: check that \
+                 the provider spec has `configDrive: true`."
             }
         }
     }
