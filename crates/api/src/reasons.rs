@@ -112,7 +112,7 @@ pub const ALL: &[Group] = &[
         reason("HookPresent", "`Drainable`, `Terminable`", "A lifecycle hook holds that step of a deletion.", "Wait for the hook's owner to remove it."),
         reason("WaitingForControlPlane", "`Drained`", "Another control-plane Node is cordoned.", "Wait for that Node, or uncordon it."),
         reason("Draining", "`Drained`", "The drain waits for pods to end.", NOTHING),
-        reason("EvictionRefused", "`Drained`", "A pod cannot be evicted, mostly because of its disruption budget. The operator's own pod waits for another Node.", "Make room for the pod elsewhere, or change the budget. `machinewright/drain-timeout` overrules budgets."),
+        reason("EvictionRefused", "`Drained`", "A pod cannot be evicted, mostly because of its disruption budget. The Node on which the operator runs also waits until another can take it.", "Make room for the pod elsewhere, or change the budget. `machinewright/drain-timeout` overrules budgets."),
         reason("WaitingForVolumes", "`Drained`", "Volumes are still attached to the Node.", "Nothing. If it lasts, look at the CSI driver."),
         reason("DrainError", "`Drained`", "The API server refused something other than an eviction.", "Fix what the message quotes."),
         reason("DrainBlocked", EVENT, "The drain waits for a `preDrain` hook or for another control-plane Node.", "Read `Drainable` and `Drained`."),
@@ -127,7 +127,7 @@ pub const ALL: &[Group] = &[
     ]},
     Group { object: "Machine", topic: "Rebuilds", introduction: "`Rebuilt` is present only during a rebuild. Its reason is the stage.", reasons: &[
         reason("Checking", "`Rebuilt`", "The operator asks the cloud whether it can rebuild the server. It waits for a locked or busy server.", "Nothing, unless the server is locked."),
-        reason("Draining", "`Rebuilt`", "The Node is cordoned and drained, within its disruption budgets.", "Nothing, unless the message names a budget."),
+        reason("Draining", "`Rebuilt`", "The Node is cordoned and drained, within its disruption budgets.", "Nothing, unless the message names a budget or the operator's own pod."),
         reason("Detaching", "`Rebuilt`", "The server leaves its pools. Then every CSI volume has to be detached, with no timeout.", "Remove any DaemonSet pods that have such volumes."),
         reason("Drained", "`Rebuilt`", "The rollout checks once more that it wants the rebuild.", NOTHING),
         reason("Approved", "`Rebuilt`", "The rollout has handed over its current template.", NOTHING),

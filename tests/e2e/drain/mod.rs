@@ -160,27 +160,32 @@ async fn f12_an_unreachable_node_does_not_hold_the_deletion(bed: &Bed) {
 }
 
 #[test]
-fn the_operator_evicts_its_own_pod_only_if_another_node_can_take_it() {
+fn the_operator_empties_its_own_node_only_if_another_can_take_it() {
     // No other test's Node may be there to take it.
     scenario().private().run(async |bed| {
         let last = running_machine(bed, "last").await;
         let own = running_pod(bed, "operator", &last, json!({})).await;
-        let other = running_pod(bed, "other", &last, json!({})).await;
+        let dns = running_pod(bed, "dns", &last, json!({})).await;
+        // Its Node is ready and not yet cordoned, but is about to go.
+        let leaving = bed.machine("leaving").with(hooks(true, false)).await;
+        leaving.running().await;
+        leaving.delete().await;
         bed.operator.env("HOSTNAME", &own.name);
         bed.operator.restart().await;
 
         last.delete().await;
-        other.gone().await;
         let message = last.condition("Drained", "EvictionRefused").await;
         assert!(
             message.contains(&own.name) && message.contains("no other Node"),
             "{message}"
         );
-        assert!(!own.get().await.is_deleting());
+        assert!(!own.get().await.is_deleting() && !dns.get().await.is_deleting());
 
         running_machine(bed, "next").await;
         own.gone().await;
         last.gone().await;
+        leaving.patch(hooks(false, false)).await;
+        leaving.gone().await;
     });
 }
 

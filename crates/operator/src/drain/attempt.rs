@@ -15,15 +15,13 @@ use kube::api::{DeleteParams, EvictParams, Preconditions};
 use kube::{Api, ResourceExt};
 
 use super::pods::{self, Action, Kubelet, PodFilter, Progress};
-use super::{Outcome, decide};
-use crate::runtime::{Context, Error, Key, Result, host_name};
+use super::{Outcome, decide, own_pod};
+use crate::runtime::{Context, Error, Key, Result};
 use crate::volumes::Volumes;
 use crate::{fleet, node, pod};
 
 /// Unless the Machine's annotation says otherwise.
 const VOLUME_DETACH_TIMEOUT: Duration = Duration::from_mins(5);
-const NO_OTHER_NODE: &str = "it runs this operator, and no other Node could take it; add a Node, \
-    or scale its Deployment to 0 and start `machinewright run` outside the cluster";
 
 pub(super) struct Attempt<'a> {
     pub(super) context: &'a Context,
@@ -53,6 +51,9 @@ impl Attempt<'_> {
 
     async fn empty_node(&self, is_overdue: bool) -> Result<Outcome> {
         let pods = pod::list(&self.context.client, self.node).await?;
+        if let Some(hold) = own_pod::hold(self.context, &pods) {
+            return Ok(Outcome::waiting(hold));
+        }
         let filter = self.filter(&pods).await?;
         let evicted = self.evict(&filter, &pods).await.condition();
         let remaining = evicted.message.clone().unwrap_or_default();
@@ -172,19 +173,9 @@ impl Attempt<'_> {
         let outcomes = pods.iter().map(async |pod| match filter.action(pod) {
             Action::Leave | Action::LetFinish => None,
             Action::Await => Some((Key::of(pod), Ok(()))),
-            Action::Evict if self.would_strand_the_operator(pod) => {
-                Some((Key::of(pod), Err(Error::other(NO_OTHER_NODE))))
-            }
             Action::Evict => Some((Key::of(pod), self.send_eviction(pod, filter).await)),
         });
         join_all(outcomes).await.into_iter().flatten().collect()
-    }
-
-    /// Nobody would be left to delete this server, or to make another.
-    fn would_strand_the_operator(&self, pod: &Pod) -> bool {
-        let takes_pods = |node: &Node| node::is_ready(node) && !node::is_cordoned(node);
-        host_name().is_some_and(|name| name == pod.name_any())
-            && !self.context.nodes.list().iter().any(|it| takes_pods(it))
     }
 
     async fn send_eviction(&self, pod: &Pod, filter: &PodFilter) -> Result<()> {

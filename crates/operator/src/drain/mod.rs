@@ -6,6 +6,7 @@
 
 mod attempt;
 mod decide;
+mod own_pod;
 mod pods;
 mod rebuild;
 #[cfg(test)]
@@ -19,7 +20,7 @@ use cloud::between;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use tracing::info;
 
 use self::attempt::Attempt;
@@ -29,7 +30,11 @@ use crate::runtime::{Context, Controller, Error, Index, Key, Next, Queue, Result
 use crate::volumes::Volumes;
 use crate::{node, ownership};
 
+/// Twice what the API server is sent at once. More would only hold memory while they queue.
+const PASSES_AT_ONCE: usize = 64;
+
 struct Shared {
+    passes: Semaphore,
     /// Held from the look at the other control-plane Nodes until our own cordon is in the store,
     /// so that two of them cannot both begin.
     control_plane: Mutex<()>,
@@ -89,12 +94,13 @@ pub(crate) async fn run(context: Arc<Context>) {
     });
     wake_on_node_change(&context, &queue);
     let shared = Arc::new(Shared {
+        passes: Semaphore::new(PASSES_AT_ONCE),
         control_plane: Mutex::new(()),
         volumes: Volumes::new(&context),
     });
     queue
         .run(context, |context, key| {
-            reconcile(context, key, shared.clone())
+            reconcile_with_permit(context, key, shared.clone())
         })
         .await;
 }
@@ -165,6 +171,21 @@ fn control_plane(context: &Context) -> Vec<Peer> {
         .filter(|it| node::is_control_plane(it))
         .map(peer)
         .collect()
+}
+
+async fn reconcile_with_permit(
+    context: Arc<Context>,
+    key: Key,
+    shared: Arc<Shared>,
+) -> Result<Next> {
+    let permit = context
+        .shutdown
+        .run_until_cancelled(shared.passes.acquire());
+    let Some(_permit) = permit.await else {
+        return Ok(Next::Idle);
+    };
+    // Boxed, so that a waiting Machine takes little room.
+    Box::pin(reconcile(context.clone(), key, shared.clone())).await
 }
 
 async fn reconcile(context: Arc<Context>, key: Key, shared: Arc<Shared>) -> Result<Next> {
