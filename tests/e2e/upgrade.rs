@@ -275,7 +275,7 @@ mod snapshot {
     fn sim_the_release_has_all_of_it() {
         let release = crate::released::Build {
             binary: &super::release(),
-            lists: &["4a32448"],
+            lists: "tests/released/4a32448.yaml",
         };
         crate::released::assert_command_lines(release);
         crate::released::assert_crd_fields(release);

@@ -3,7 +3,7 @@
 mod annotations;
 mod source;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use itertools::Itertools;
@@ -12,28 +12,39 @@ use testbed::{
     repository, scratch_dir, until,
 };
 
-/// A binary, and the lists of all that it must have.
+/// A binary, and the file or directory that lists all that it must have.
 #[derive(Clone, Copy)]
 pub(crate) struct Build<'a> {
     pub(crate) binary: &'a str,
-    pub(crate) lists: &'a [&'a str],
+    pub(crate) lists: &'a str,
 }
 
 fn today() -> Build<'static> {
     Build {
         binary: crate::binary(),
-        lists: &["4a32448", "second"],
+        lists: "tests/released",
     }
 }
 
+const SECTIONS: &str = "commandLines crdFields specKeys jsonFields poolJsonFields metrics \
+    describedMetrics chartValues makeTargets conditionTypes reasons keys";
+
 impl Build<'_> {
     fn entries(self, section: &str) -> Vec<String> {
-        let read = |list: &&str| {
-            let entries = documents(format!("tests/released/{list}.yaml"))[0][section].take();
-            let entries: Option<Vec<String>> = serde_json::from_value(entries).unwrap();
-            entries.unwrap_or_default()
-        };
-        let entries = self.lists.iter().flat_map(read).collect_vec();
+        let mut entries = Vec::new();
+        for (path, text) in source::files(&repository().join("tests/released")) {
+            if path.starts_with(repository().join(self.lists)) {
+                let mut list: BTreeMap<String, Vec<String>> =
+                    serde_saphyr::from_str(&text).unwrap();
+                for name in list.keys() {
+                    assert!(
+                        SECTIONS.split(' ').contains(&&**name),
+                        "nothing checks {name}"
+                    );
+                }
+                entries.extend(list.remove(section).unwrap_or_default());
+            }
+        }
         assert!(!entries.is_empty(), "no list has {section}");
         entries
     }
