@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::{Json, Request, Resource, Server};
@@ -51,23 +52,26 @@ impl Evidence {
     }
 
     fn twins(&self) -> impl Iterator<Item = String> {
-        self.machines.iter().filter_map(|machine| {
-            let uid = machine.text("/metadata/uid");
-            let marked = |id: &str| {
-                let resource = self.resources.iter().find(|resource| resource.id == id);
-                resource
-                    .and_then(|r| r.mark.as_ref())
-                    .is_some_and(|mark| mark.uid == uid)
-            };
-            let owns =
-                |s: &&Server| marked(&s.id) || s.provider_id == machine.text("/spec/providerID");
-            let count = self.servers.iter().filter(owns).count();
+        let servers = || self.servers.iter();
+        let by_provider_id = servers().into_group_map_by(|it| it.provider_id.as_str());
+        let ids: HashSet<_> = servers().map(|it| &it.id).collect();
+        let by_mark = (self.resources.iter().filter(|it| ids.contains(&it.id)))
+            .filter_map(|it| Some((it.mark.as_ref()?.uid.as_str(), &it.id)))
+            .into_group_map();
+        self.machines.iter().filter_map(move |machine| {
+            let marked = by_mark.get(machine.text("/metadata/uid"));
+            let named = by_provider_id.get(machine.text("/spec/providerID"));
+            let named = named.into_iter().flatten().map(|it| &it.id);
+            let owned = marked.into_iter().flatten().copied().chain(named);
+            let count = owned.unique().count();
             (count > 1).then(|| format!("Machine {} has {count} servers", machine.name()))
         })
     }
 
     fn leaks(&self, made: &HashSet<String>) -> impl Iterator<Item = String> {
-        let lives = |uid: &str| self.machines.iter().any(|m| m.text("/metadata/uid") == uid);
+        let uids = self.machines.iter().map(|it| it.text("/metadata/uid"));
+        let uids: HashSet<_> = uids.collect();
+        let lives = move |uid: &str| uids.contains(uid);
         self.resources.iter().filter_map(move |resource| {
             let Resource { kind, id, name, .. } = resource;
             let declared = self.declared.handed_over.contains(id)

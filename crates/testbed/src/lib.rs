@@ -49,6 +49,7 @@ mod profile;
 mod proxy;
 mod scenario;
 mod wait;
+mod watch;
 pub mod workload;
 
 use std::path::{Path, PathBuf};
@@ -75,6 +76,7 @@ pub use crate::profile::Profile;
 pub use crate::proxy::{Call, Pattern, Proxy, Refusal, Reply, Request, Rule, When};
 pub use crate::scenario::{Platform, Scenario};
 pub use crate::wait::{eventually, until};
+pub use crate::watch::watch;
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

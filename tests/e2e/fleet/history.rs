@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures::StreamExt;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use testbed::{Bed, Json, Kind, Value, json, until};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,11 +26,11 @@ impl History {
         let states = Arc::new(Mutex::new(Vec::new()));
         let recorded = states.clone();
         let watch = tokio::spawn(async move {
-            let mut events = watcher::watcher(api, watcher::Config::default()).boxed();
+            let mut events = testbed::watch(api);
             let mut machines = BTreeMap::new();
             while let Some(event) = events.next().await {
-                let listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
-                match event.unwrap() {
+                let listing = matches!(event, Event::Init | Event::InitApply(_));
+                match event {
                     Event::Init => assert!(recorded.lock().unwrap().is_empty(), "a gap"),
                     Event::InitApply(it) | Event::Apply(it) => {
                         machines.insert(it.metadata.name.clone(), Arc::new(json!(it)));

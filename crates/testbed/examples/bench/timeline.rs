@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::runtime::watcher::{Config, Event, watcher};
+use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 use parking_lot::{Mutex, MutexGuard};
 use testbed::{Bed, Cluster, Json, until};
@@ -67,9 +67,9 @@ async fn watch(cluster: Cluster, lives: Arc<Mutex<Lives>>, nodes: Nodes) {
     let resource = ApiResource::from_gvk(&kind);
     let api =
         Api::<DynamicObject>::namespaced_with(cluster.client(), cluster.namespace(), &resource);
-    let mut events = watcher(api, Config::default()).boxed();
+    let mut events = testbed::watch(api);
     while let Some(event) = events.next().await {
-        let machine = match event.expect("a watch that keeps up") {
+        let machine = match event {
             Event::Apply(machine) | Event::InitApply(machine) => machine,
             Event::Delete(machine) => {
                 lives.lock().remove(&machine.name_any());

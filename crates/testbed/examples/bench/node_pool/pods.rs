@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::runtime::watcher::{Config, Event, watcher};
+use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 use parking_lot::{Mutex, MutexGuard};
 use testbed::workload::App;
@@ -108,9 +108,9 @@ impl Pods {
 }
 
 async fn watch(api: Api<Pod>, times: Arc<Mutex<BTreeMap<String, Times>>>) {
-    let mut events = watcher(api, Config::default()).boxed();
+    let mut events = testbed::watch(api);
     while let Some(event) = events.next().await {
-        match event.expect("a watch that keeps up") {
+        match event {
             Event::Apply(pod) | Event::InitApply(pod) => {
                 let mut times = times.lock();
                 let times = times.entry(pod.name_any()).or_default();
