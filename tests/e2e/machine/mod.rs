@@ -17,6 +17,8 @@ const INSTANCE_STATE: &str = "machine.openshift.io/instance-state";
 async fn running(bed: &Bed, short: &str) -> (Object, Server) {
     let machine = bed.machine(short).await;
     machine.running().await;
+    // A Node may join before the last write to the cloud.
+    machine.condition("InstanceReady", "True").await;
     let server = bed.server(&machine).await;
     (machine, server)
 }
