@@ -166,9 +166,13 @@ impl Provider for CloudStack {
     }
 
     fn same_server(&self, one: &Value, other: &Value) -> bool {
+        // Most are equal, which is much cheaper to tell.
+        if one == other {
+            return true;
+        }
         match (Spec::decode(one), Spec::decode(other)) {
             (Ok(one), Ok(other)) => one.value.essence() == other.value.essence(),
-            _ => one == other,
+            _ => false,
         }
     }
 

@@ -144,9 +144,13 @@ impl Provider for OpenStack {
     }
 
     fn same_server(&self, one: &Value, other: &Value) -> bool {
+        // Most are equal, which is much cheaper to tell.
+        if one == other {
+            return true;
+        }
         match (decode(one), decode(other)) {
             (Ok(one), Ok(other)) => spec::same_server(&one, &other),
-            _ => one == other,
+            _ => false,
         }
     }
 

@@ -91,9 +91,7 @@ async fn reconcile(context: Arc<Context>, wake: Wake) -> Result<Next> {
     let current = context.machine_sets.get(wake.key());
     if let Some(set) = current.filter(|it| it.provider_spec() == Some(spec)) {
         let members = fleet::members(&context, &wake.key().namespace);
-        // Most are equal, which is much cheaper to tell.
-        let fits = |own: &Value| own == spec || provider.same_server(own, spec);
-        let learnt = memory::learn(&set, &size, &members, fits);
+        let learnt = memory::learn(&set, &size, &members, |own| provider.same_server(own, spec));
         let mut annotated = (*set).clone();
         *annotated.annotations_mut() = decide(&set, &size, learnt.as_ref());
         context.machine_sets.update(&set, &annotated).await?;

@@ -152,8 +152,7 @@ pub(super) fn learn(set: &mut Set, providers: &Providers, workload: &Workload) {
         let machine = &it.member.machine;
         it.stage == Stage::Ready
             && machine.annotations().get(REVISION_ANNOTATION) == set.wanted.revision()
-            && (machine.provider_spec())
-                .is_some_and(|it| it == template || provider.same_server(it, template))
+            && (machine.provider_spec()).is_some_and(|it| provider.same_server(it, template))
     };
     let nodes = set
         .machines
